@@ -1,0 +1,48 @@
+"""What every benchmark shares: the row that it reports, CPU timing, and running R."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """One comparison within one run. Times are in seconds; the ratio is ``theirs / ours``."""
+
+    job: str
+    ours: float
+    peer: str = ""
+    theirs: float | None = None
+    target: str = ""
+    note: str = ""
+
+
+def cpu_seconds(call: Callable[[], object], budget: float = 0.5) -> float:
+    """Median CPU time of a call over about ``budget`` seconds, after one call that compiles."""
+    call()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < budget:
+        start = time.process_time()
+        call()
+        times.append(time.process_time() - start)
+    return statistics.median(times)
+
+
+def run_r(code: str, *packages: str) -> list[float] | None:
+    """The numbers that R code prints; None without ``Rscript`` or one of the packages."""
+    rscript = shutil.which("Rscript")
+    if rscript is None:
+        return None
+    absent = 77
+    load = "".join(f"if (!suppressMessages(require({name}))) quit(status={absent})\n" for name in packages)
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run([rscript, "-"], input=load + code, text=True, capture_output=True, env=one_thread)
+    if done.returncode == absent:
+        return None
+    if done.returncode:
+        raise RuntimeError(f"R failed:\n{done.stderr}")
+    return [float(word) for word in done.stdout.split()]

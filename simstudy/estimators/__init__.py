@@ -1,0 +1,24 @@
+"""Semiparametric regression estimators, for arrays or pandas objects."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that a worker imports only the estimator that it runs.
+_MODULES = {
+    "fit_nonignorable": "nonignorable",
+    "fit_partially_linear": "partially_linear",
+    "fit_partially_linear_additive": "partially_linear",
+    "fit_projection_pursuit": "projection_pursuit",
+    "fit_single_index": "single_index",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
