@@ -1,0 +1,124 @@
+"""Turns users' arrays and pandas objects into checked float arrays, keeping their names."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+# A column is collinear when the earlier ones leave less than this share of its variance.
+_UNEXPLAINED = 1e-12
+
+
+@dataclass(frozen=True)
+class Columns:
+    """One argument of a fit. ``index`` is the pandas index, or None for an array."""
+
+    argument: str
+    values: Array
+    names: tuple[Any, ...]
+    index: Any = None
+
+    def describe(self, column: int) -> str:
+        return f"column {self.names[column]!r} of {self.argument}"
+
+
+def read_columns(data: Any, argument: str, *, allow_nan: bool = False) -> Columns:
+    """A C-ordered (n, k) float matrix; a vector is one column. Unnamed columns of X become x1, x2, ..."""
+    is_pandas = hasattr(data, "iloc")
+    if np.iscomplexobj(data):
+        raise ValueError(f"{argument} must hold real numbers, not complex ones")
+    try:
+        if is_pandas:
+            values = data.to_numpy(dtype=float, na_value=np.nan)
+        elif isinstance(data, np.ma.MaskedArray):
+            values = data.astype(float).filled(np.nan)
+        else:
+            values = np.asarray(data, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{argument} must hold numbers only: {error}") from None
+    if values.ndim not in (1, 2) or values.size == 0:
+        raise ValueError(f"{argument} must be a non-empty vector or matrix, not of shape {values.shape}")
+    values = np.ascontiguousarray(values.reshape(len(values), -1))
+    if not values.flags.writeable:  # Numba would compile everything again for read-only arrays
+        values = values.copy()
+
+    if is_pandas and data.ndim == 2:
+        names = tuple(data.columns)
+    elif is_pandas and data.name is not None:
+        names = (data.name,)
+    else:
+        names = tuple(f"{argument.lower()}{j + 1}" for j in range(values.shape[1]))
+    columns = Columns(argument, values, names, data.index if is_pandas else None)
+
+    bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        where = argument if values.shape[1] == 1 else columns.describe(column)
+        kind = "a missing value (NaN)" if np.isnan(values[row, column]) else "an infinite value"
+        raise ValueError(f"{where} has {kind} at position {row}; {bad.any(axis=1).sum()} rows are affected")
+    return columns
+
+
+def read_sample(y: Any, *, allow_missing_y: bool = False, **covariates: Any) -> tuple[Columns, ...]:
+    """The response and each block of covariates, checked to describe the same rows.
+
+    >>> y, X = read_sample([1, 2, 4], X=[[0, 1], [1, 0], [2, 2]])
+    >>> X.names
+    ('x1', 'x2')
+    """
+    response = read_columns(y, "y", allow_nan=allow_missing_y)
+    if response.values.shape[1] != 1:
+        raise ValueError(f"y must be one column, not {response.values.shape[1]}")
+    blocks = [read_columns(data, argument) for argument, data in covariates.items()]
+    require_same_rows(response, *blocks)
+    for block in blocks:
+        constant = (block.values == block.values[0]).all(axis=0)
+        if constant.any():
+            raise ValueError(
+                f"{block.describe(int(constant.argmax()))} is constant; drop it (the fit has its own intercept)"
+            )
+    return response, *blocks
+
+
+def read_new(data: Any, like: Columns) -> Columns:
+    """New covariates for a prediction. A DataFrame's columns are matched by name where the fit had names."""
+    if like.index is not None and hasattr(data, "columns"):
+        if absent := [name for name in like.names if name not in data.columns]:
+            raise ValueError(f"{like.argument} lacks the columns {absent} that the model was fitted with")
+        data = data[list(like.names)]
+    new = read_columns(data, like.argument)
+    if new.values.shape[1] != len(like.names):
+        raise ValueError(
+            f"{like.argument} has {new.values.shape[1]} columns, but the model was fitted with {len(like.names)}"
+        )
+    return new
+
+
+def require_same_rows(first: Columns, *others: Columns) -> None:
+    for other in others:
+        if len(other.values) != len(first.values):
+            raise ValueError(
+                f"{first.argument} has {len(first.values)} rows, but {other.argument} has {len(other.values)}"
+            )
+    indexed = [block for block in (first, *others) if block.index is not None]
+    for other in indexed[1:]:
+        if not other.index.equals(indexed[0].index):
+            raise ValueError(
+                f"{indexed[0].argument} and {other.argument} have different pandas indexes; align them first"
+            )
+
+
+def require_full_rank(*blocks: Columns) -> None:
+    """Name the first column that the intercept and the earlier columns explain."""
+    values = np.hstack([block.values for block in blocks])
+    if len(values) <= values.shape[1]:
+        raise ValueError(f"{len(values)} rows are too few for {values.shape[1]} columns and an intercept")
+    centred = values - values.mean(axis=0)
+    unexplained = np.diagonal(np.linalg.qr(centred, mode="r")) ** 2
+    collinear = unexplained <= _UNEXPLAINED * np.einsum("ij,ij->j", centred, centred)
+    if collinear.any():
+        described = [block.describe(j) for block in blocks for j in range(len(block.names))]
+        raise ValueError(f"{described[collinear.argmax()]} is collinear with the columns before it")
