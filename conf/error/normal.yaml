@@ -1,0 +1,2 @@
+_target_: simstudy.studies.error_laws.Normal
+scale: 1.0

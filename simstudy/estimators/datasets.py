@@ -1,0 +1,30 @@
+"""The real data that the papers analyse."""
+
+from pathlib import Path
+
+import pandas as pd
+
+
+def load_boston() -> pd.DataFrame:
+    """Nine columns of the Boston housing data, one row for each of 506 census tracts of 1970.
+
+    Source: Harrison and Rubinfeld (1978), "Hedonic housing prices and the demand for clean air", as
+    distributed in R's package MASS (Venables and Ripley).
+
+    ======= ======================================================================
+    medv    median value of owner-occupied homes, in $1,000; capped at 50
+    lstat   per cent of the population of "lower status", in the source's words
+    chas    1 if the tract borders the Charles River
+    crim    crime rate per head
+    rm      mean number of rooms a dwelling
+    nox     nitrogen oxides, in parts per 10 million
+    ptratio pupils a teacher
+    dis     weighted mean distance to five centres of employment
+    tax     property tax per $10,000
+    ======= ======================================================================
+
+    >>> boston = load_boston()
+    >>> boston.shape, int((boston.medv == 50).sum())
+    ((506, 9), 16)
+    """
+    return pd.read_csv(Path(__file__).with_name("data") / "boston.csv")
