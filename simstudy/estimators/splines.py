@@ -1,0 +1,118 @@
+"""B-splines, held as one polynomial for each interval between knots.
+
+``knots`` always means the distinct, increasing knots with both boundaries: J interior knots are J + 2
+numbers, and carry J + degree + 1 basis functions. Beyond the boundaries the end polynomials continue.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simstudy.estimators.inputs import Array
+from simstudy.estimators.jit import kernel
+
+# Knots closer than this share of the range count as tied.
+_TIED = 1e-9
+
+
+def quantile_knots(x: ArrayLike, n_interior: int) -> Array:
+    """The minimum, the j / (n_interior + 1) quantiles and the maximum of x.
+
+    Tied knots are merged, so ties in x can leave fewer than ``n_interior + 2``.
+
+    >>> quantile_knots([0, 1, 2, 3, 8], 1)
+    array([0., 2., 8.])
+    """
+    ordered = np.sort(np.asarray(x, dtype=float), axis=None)
+    if n_interior < 0:
+        raise ValueError(f"the number of interior knots cannot be negative, as {n_interior} is")
+    if not (len(ordered) and -np.inf < ordered[0] < ordered[-1] < np.inf):
+        raise ValueError("knots need finite values that are not all equal")
+    return knots_of_sorted(ordered, int(n_interior))
+
+
+def design_matrix(x: ArrayLike, knots: ArrayLike, degree: int = 3) -> Array:
+    """The (len(x), len(knots) + degree - 1) matrix of B-splines at x. Each row sums to 1.
+
+    >>> design_matrix([0.25, 2.0], [0, 1], degree=1)
+    array([[ 0.75,  0.25],
+           [-1.  ,  2.  ]])
+    """
+    breaks = np.array(knots, dtype=float)
+    if degree < 0:
+        raise ValueError(f"a spline's degree cannot be negative, as {degree} is")
+    if len(breaks) < 2 or not (np.isfinite(breaks).all() and (np.diff(breaks) > 0).all()):
+        raise ValueError(f"knots must be two or more finite, strictly increasing numbers, not {breaks}")
+    return _dense(np.array(x, dtype=float).ravel(), breaks, clamped_basis(breaks, int(degree)))
+
+
+@kernel
+def knots_of_sorted(ordered: Array, n_interior: int) -> Array:
+    low, high = ordered[0], ordered[-1]
+    gap = _TIED * (high - low)
+    knots = np.empty(n_interior + 2)
+    knots[0] = low
+    count = 1
+    for j in range(1, n_interior + 1):
+        position = (len(ordered) - 1) * j / (n_interior + 1)
+        below = int(position)
+        knot = ordered[below] + (position - below) * (ordered[below + 1] - ordered[below])
+        if knots[count - 1] + gap < knot < high - gap:
+            knots[count] = knot
+            count += 1
+    knots[count] = high
+    return knots[: count + 1]
+
+
+@kernel
+def polynomial_basis(padded: Array, degree: int) -> Array:
+    """The Cox-de Boor recursion on polynomials, for knots padded with ``degree`` more at each end.
+
+    On interval k, B-spline k + j is the sum over p of ``basis[k, j, p] (x - knots[k])^p``.
+    """
+    order = degree + 1
+    basis = np.zeros((len(padded) - 2 * degree - 1, order, order))
+    for k in range(len(basis)):
+        left = padded[k + degree]
+        basis[k, 0, 0] = 1.0
+        for level in range(1, order):
+            for j in range(level - 1, -1, -1):
+                # Spline j of the level below splits into a rising and a falling part.
+                start, end = padded[k + degree + j + 1 - level], padded[k + degree + j + 1]
+                for p in range(level, -1, -1):
+                    shifted = basis[k, j, p - 1] if p else 0.0
+                    rising = (shifted + (left - start) * basis[k, j, p]) / (end - start)
+                    basis[k, j + 1, p] += rising
+                    basis[k, j, p] -= rising
+    return basis
+
+
+@kernel
+def clamped_basis(knots: Array, degree: int) -> Array:
+    """``polynomial_basis`` with the boundary knots repeated."""
+    padded = np.empty(len(knots) + 2 * degree)
+    for i in range(len(padded)):
+        padded[i] = knots[min(max(i - degree, 0), len(knots) - 1)]
+    return polynomial_basis(padded, degree)
+
+
+@kernel
+def interval_of(x: float, knots: Array) -> int:
+    """The k with knots[k] <= x < knots[k + 1], or the nearer end interval."""
+    k = 0
+    for j in range(1, len(knots) - 1):  # counting beats bisection for few knots: it never branches
+        k += x >= knots[j]
+    return k
+
+
+@kernel
+def _dense(x: Array, knots: Array, basis: Array) -> Array:
+    order = basis.shape[1]
+    design = np.zeros((len(x), len(basis) + order - 1))
+    for i in range(len(x)):
+        k = interval_of(x[i], knots)
+        for j in range(order):
+            value = 0.0
+            for p in range(order - 1, -1, -1):
+                value = value * (x[i] - knots[k]) + basis[k, j, p]
+            design[i, k + j] = value
+    return design
