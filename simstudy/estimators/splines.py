@@ -5,10 +5,12 @@ numbers, and carry J + degree + 1 basis functions. Beyond the boundaries the end
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from simstudy.estimators.inputs import Array
 from simstudy.estimators.jit import kernel
+
+Location = tuple[NDArray[np.uint32], Array]
 
 # Knots closer than this share of the range count as tied.
 _TIED = 1e-9
@@ -42,7 +44,7 @@ def design_matrix(x: ArrayLike, knots: ArrayLike, degree: int = 3) -> Array:
         raise ValueError(f"a spline's degree cannot be negative, as {degree} is")
     if len(breaks) < 2 or not (np.isfinite(breaks).all() and (np.diff(breaks) > 0).all()):
         raise ValueError(f"knots must be two or more finite, strictly increasing numbers, not {breaks}")
-    return _dense(np.array(x, dtype=float).ravel(), breaks, clamped_basis(breaks, int(degree)))
+    return _dense(locate(np.array(x, dtype=float).ravel(), breaks), clamped_basis(breaks, int(degree)))
 
 
 @kernel
@@ -96,23 +98,31 @@ def clamped_basis(knots: Array, degree: int) -> Array:
 
 
 @kernel
-def interval_of(x: float, knots: Array) -> int:
-    """The k with knots[k] <= x < knots[k + 1], or the nearer end interval."""
-    k = 0
-    for j in range(1, len(knots) - 1):  # counting beats bisection for few knots: it never branches
-        k += x >= knots[j]
-    return k
+def locate(x: Array, knots: Array) -> Location:
+    """Each x's interval k, with knots[k] <= x < knots[k + 1] or else the nearer end, and x - knots[k]."""
+    interval = np.empty(len(x), np.uint32)  # unsigned, so indexing needs no test for negatives
+    offset = np.empty(len(x))
+    for i in range(len(x)):
+        interval[i] = 0
+    for j in range(1, len(knots) - 1):  # counting vectorises, which bisection does not
+        knot = knots[j]
+        for i in range(len(x)):
+            interval[i] += x[i] >= knot
+    for i in range(len(x)):
+        offset[i] = x[i] - knots[interval[i]]
+    return interval, offset
 
 
 @kernel
-def _dense(x: Array, knots: Array, basis: Array) -> Array:
+def _dense(location: Location, basis: Array) -> Array:
+    interval, offset = location
     order = basis.shape[1]
-    design = np.zeros((len(x), len(basis) + order - 1))
-    for i in range(len(x)):
-        k = interval_of(x[i], knots)
+    design = np.zeros((len(offset), len(basis) + order - 1))
+    for i in range(len(offset)):
+        k = interval[i]
         for j in range(order):
             value = 0.0
             for p in range(order - 1, -1, -1):
-                value = value * (x[i] - knots[k]) + basis[k, j, p]
+                value = value * offset[i] + basis[k, j, p]
             design[i, k + j] = value
     return design

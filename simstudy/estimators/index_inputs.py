@@ -1,0 +1,40 @@
+"""Checks and conventions that the two index models share."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from simstudy.estimators.inputs import Array, Columns, read_columns, read_sample
+
+# The start search tries 11 d directions, and so costs n d^2.
+MAX_COLUMNS = 200
+
+
+def read_index_sample(y: Any, X: Any) -> tuple[Columns, Columns, Any]:
+    """The response, the covariates, and the pandas index of whichever has one."""
+    response, covariates = read_sample(y, X=X)
+    if len(covariates.names) > MAX_COLUMNS:
+        raise ValueError(f"X has {len(covariates.names)} columns; the limit is {MAX_COLUMNS}")
+    return response, covariates, response.index if covariates.index is None else covariates.index
+
+
+def whole_number(value: Any, name: str, low: int, high: int) -> int:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high and (isinstance(value, Integral) or value == int(value))):
+        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+    return int(value)
+
+
+def read_directions(start: Any, d: int) -> Array:
+    """The user's starting directions as unit rows."""
+    directions = read_columns(np.atleast_2d(start), "start").values
+    lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+    if directions.shape[1] != d or not lengths.all():
+        raise ValueError(f"a direction in start must be {d} numbers, one for each column of X, not all zero")
+    return directions / lengths
+
+
+def conventional_sign(direction: Array) -> float:
+    """The sign that makes the direction's largest entry positive."""
+    return 1.0 if direction[np.abs(direction).argmax()] > 0 else -1.0

@@ -1,0 +1,115 @@
+"""Chen's constraint: every direction keeps a given angle from the span of the others.
+
+With unit directions as the rows of A and G = A A', the sine of direction j's angle is (G^-1)_jj^(-1/2).
+"""
+
+import math
+
+import numpy as np
+
+from simstudy.estimators.cholesky import factorise, solve
+from simstudy.estimators.index_descent import moved, normalise
+from simstudy.estimators.inputs import Array
+from simstudy.estimators.jit import kernel
+
+_ROUNDING = 1e-14
+
+
+def smallest_angle(A: Array) -> float:
+    """In degrees: 90 for one direction, 0 for dependent ones.
+
+    >>> round(smallest_angle(np.array([[1.0, 0.0], [0.5, 0.75**0.5]])), 6)
+    60.0
+    """
+    return math.degrees(math.asin(min(_smallest_sine(A), 1.0)))
+
+
+def opened(A: Array, min_sine: float) -> Array:
+    """A, moved towards the nearest orthonormal rows just far enough to meet the constraint."""
+    if _smallest_sine(A) >= min_sine - _ROUNDING:
+        return A
+    left, _, right = np.linalg.svd(A, full_matrices=False)
+    return _bisect(A, left @ right - A, min_sine)
+
+
+@kernel
+def stepped(A: Array, step: Array, length: float) -> Array:
+    """A + length * step, with unit rows."""
+    result = moved(A.ravel(), step.ravel(), length).reshape(A.shape)
+    for j in range(len(A)):
+        normalise(result[j])
+    return result
+
+
+@kernel
+def _inverse_gram(A: Array) -> Array:
+    """G^-1. A direction in the span of those before it gets a zero on the diagonal."""
+    gram, inverse = np.dot(A, A.T), np.zeros((len(A), len(A)))
+    for j in range(len(A)):
+        inverse[j, j] = 1.0
+    factorise(gram)
+    solve(gram, inverse)
+    return inverse
+
+
+@kernel
+def _smallest_sine(A: Array) -> float:
+    inverse = _inverse_gram(A)
+    sine = math.inf
+    for j in range(len(A)):
+        sine = min(sine, 1 / math.sqrt(inverse[j, j]) if inverse[j, j] > 0 else 0.0)
+    return sine
+
+
+@kernel
+def _bisect(A: Array, to_orthonormal: Array, min_sine: float) -> Array:
+    low, high = 0.0, 1.0
+    for _ in range(40):
+        middle = (low + high) / 2
+        if _smallest_sine(stepped(A, to_orthonormal, middle)) >= min_sine:
+            high = middle
+        else:
+            low = middle
+    return stepped(A, to_orthonormal, high)
+
+
+@kernel
+def constrained_step(A: Array, system: Array, damping: float, min_sine: float) -> Array:
+    """Minimise s'(S + damping I) s / 2 - s'g subject to sine_j + c_j's >= min_sine for every j.
+
+    ``system`` holds S above g, and c_j is the gradient of sine_j. Cutting an unconstrained step back to
+    the boundary instead would stall there, short of the minimum.
+    """
+    K, d = A.shape
+    inverse = _inverse_gram(A)
+    dual = np.dot(inverse, A)
+    gradients = np.zeros((K + 1, K * d))  # each c_j, then g
+    for j in range(K):
+        for k in range(K):
+            for m in range(d):
+                tangent = dual[j, m] - (j == k) * A[k, m]
+                gradients[j, k * d + m] = inverse[j, j] ** -1.5 * inverse[j, k] * tangent
+    lower = system[: K * d].copy()
+    for m in range(K * d):
+        gradients[K, m] = system[K * d, m]
+        lower[m, m] += damping
+    factorise(lower)
+    moves = gradients.copy()
+    solve(lower, moves)
+
+    # Hildreth's method: ascend the dual problem one multiplier at a time.
+    step, multipliers = moves[K], np.zeros(K)
+    for _ in range(100):
+        settled = True
+        for j in range(K):
+            if np.dot(gradients[j], gradients[j]) < _ROUNDING:  # at a right angle the sine is flat
+                continue
+            shortfall = min_sine - 1 / math.sqrt(inverse[j, j]) - np.dot(gradients[j], step)
+            reach = np.dot(gradients[j], moves[j])
+            change = max(shortfall / reach, -multipliers[j])
+            multipliers[j] += change
+            step = moved(step, moves[j], change)
+            settled &= abs(change) * reach < 1e-10
+        if settled:
+            break
+    return step.reshape(A.shape)

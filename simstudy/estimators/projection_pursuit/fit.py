@@ -1,0 +1,250 @@
+"""Fits E(y | x) = mu + sum_j s_j(a_j'x) on a ball: checks, the search, BIC and the final refinement."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simstudy.estimators.index_inputs import (
+    conventional_sign,
+    read_directions,
+    read_index_sample,
+    whole_number,
+)
+from simstudy.estimators.inputs import Array, Columns, require_full_rank
+from simstudy.estimators.projection_pursuit.angles import smallest_angle
+from simstudy.estimators.projection_pursuit.ball import Ball, check_ball, read_ball
+from simstudy.estimators.projection_pursuit.refine import Problem, Space, Terms, spline_space
+from simstudy.estimators.projection_pursuit.result import ProjectionPursuitFit
+from simstudy.estimators.projection_pursuit.search import search_terms
+from simstudy.estimators.spline_sums import Spline
+
+MAX_TERMS = 10
+MAX_INTERVALS = 200
+_USUAL_INTERVALS = (2, 3, 4, 6, 8, 11, 16, 22)
+_FINER_INTERVALS = (32, 45, 64, 90)  # tried for as long as the finest so far is the best
+
+
+def fit_projection_pursuit(
+    y: Any,
+    X: Any,
+    *,
+    n_terms: int | None = None,
+    degree: int = 3,
+    n_intervals: int | None = None,
+    min_angle: float = 15,
+    centre: Any = None,
+    radius: Any = None,
+    max_dropped: float = 0.5,
+    max_terms: int = 3,
+    smoothing: float = 1e-3,
+    start: Any = None,
+    max_iter: int = 500,
+) -> ProjectionPursuitFit:
+    """Least squares for a sum of ``n_terms`` ridge splines, on the rows with |(x - centre) / radius| <= 1.
+
+    Each spline has ``n_intervals`` equal intervals on [-1, 1], and each direction stays ``min_angle``
+    degrees from the span of the others. BIC chooses what is None, with up to ``max_terms`` terms. The
+    default ball is the unit ball; ``centre="mean", radius="enclose"`` fits one around every row.
+    ``smoothing`` penalises second differences of the coefficients, and 0 gives Chen's plain least squares.
+    Directions in ``start``, one a row, replace the search.
+
+    >>> rng = np.random.default_rng(1)
+    >>> X = rng.uniform(-0.7, 0.7, (400, 2))
+    >>> y = 2 * np.sin(5 * X @ [0.6, 0.8]) + np.cos(6 * X[:, 0]) + 0.02 * rng.normal(size=400)
+    >>> abs(fit_projection_pursuit(y, X).directions).round(2)
+    array([[0.6, 0.8],
+           [1. , 0. ]])
+    """
+    _read_settings(degree, n_intervals, smoothing, max_iter)  # before the search, which can be long
+    search = projection_pursuit_search(
+        y,
+        X,
+        n_terms=n_terms,
+        min_angle=min_angle,
+        centre=centre,
+        radius=radius,
+        max_dropped=max_dropped,
+        max_terms=max_terms,
+        start=start,
+    )
+    return search.fit(degree=degree, n_intervals=n_intervals, smoothing=smoothing, max_iter=max_iter)
+
+
+def projection_pursuit_search(
+    y: Any,
+    X: Any,
+    *,
+    n_terms: int | None = None,
+    min_angle: float = 15,
+    centre: Any = None,
+    radius: Any = None,
+    max_dropped: float = 0.5,
+    max_terms: int = 3,
+    start: Any = None,
+) -> "ProjectionPursuitSearch":
+    """The work that every degree and number of intervals shares: the global search for directions."""
+    response, covariates, index = read_index_sample(y, X)
+    d = len(covariates.names)
+    if not 0 < min_angle <= 90:
+        raise ValueError(f"min_angle must be over 0 and at most 90 degrees, not {min_angle!r}")
+    max_terms = min(whole_number(max_terms, "max_terms", 1, MAX_TERMS), d)
+    if start is not None:
+        start = read_directions(start, d)
+        if n_terms not in (None, len(start)):
+            raise ValueError(f"n_terms is {n_terms}, but start has {len(start)} directions")
+        n_terms = len(start)
+    if n_terms is not None:
+        max_terms = n_terms = whole_number(n_terms, "n_terms", 1, MAX_TERMS)
+        if n_terms > d:
+            raise ValueError(
+                f"n_terms={n_terms} exceeds the {d} columns of X: directions must be independent"
+            )
+
+    ball = read_ball(covariates, centre, radius)
+    scaled, kept = ball.coordinates(covariates.values)
+    check_ball(covariates, kept, max_dropped, is_default=radius is None)
+    inside, y_inside = scaled[kept], response.values[kept, 0]
+    _require_rows(len(inside), d, n_terms or 1, degree=1, n_intervals=1)
+    require_full_rank(replace(covariates, argument="X within the ball", values=inside))
+    if not np.ptp(y_inside):
+        raise ValueError("y is constant within the ball, so it has no directions")
+
+    location, scale = y_inside.mean(), y_inside.std()
+    columns, standard = np.ascontiguousarray(inside.T), (y_inside - location) / scale
+    min_sine = math.sin(math.radians(min_angle))
+    starts = search_terms(columns, standard, min_sine, max_terms) if start is None else [start]
+    return ProjectionPursuitSearch(
+        response=response,
+        covariates=covariates,
+        index=index,
+        ball=ball,
+        kept=kept,
+        X=columns,
+        y=standard,
+        location=location,
+        scale=scale,
+        min_angle=min_angle,
+        starts={len(A): A for A in starts if n_terms in (None, len(A))},
+    )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ProjectionPursuitSearch:
+    """The rows in the ball, X (d, m) and y = (response - location) / scale, and directions by term count."""
+
+    response: Columns
+    covariates: Columns
+    index: Any
+    ball: Ball
+    kept: NDArray[np.bool_]
+    X: Array
+    y: Array
+    location: float
+    scale: float
+    min_angle: float
+    starts: dict[int, Array]
+
+    def fit(
+        self, *, degree: int = 3, n_intervals: int | None = None, smoothing: float = 1e-3, max_iter: int = 500
+    ) -> ProjectionPursuitFit:
+        """The same result as ``fit_projection_pursuit`` with these settings."""
+        degree, n_intervals, smoothing, max_iter = _read_settings(degree, n_intervals, smoothing, max_iter)
+        d, m = self.X.shape
+        _require_rows(m, d, min(self.starts), degree, n_intervals or _USUAL_INTERVALS[0])
+        bic: dict[tuple[int, int], float] = {}
+        if n_intervals is None or len(self.starts) > 1:
+            bic, directions = self._bic(degree, n_intervals, smoothing)
+            n_terms, n_intervals = min(bic, key=bic.__getitem__)
+            start = directions[n_terms, n_intervals]
+        else:
+            (start,) = self.starts.values()
+        problem = self._problem(degree, n_intervals, smoothing)
+        terms, converged = problem.refine(start, tolerance=1e-7, max_steps=max_iter)
+        if not converged:
+            warnings.warn("the projection-pursuit fit did not converge", RuntimeWarning, stacklevel=3)
+        return self._result(terms, problem.space, degree=degree, converged=converged, bic=bic)
+
+    def _problem(self, degree: int, n_intervals: int, smoothing: float) -> Problem:
+        space = spline_space(degree, n_intervals, smoothing)
+        return Problem(self.X, self.y, space, math.sin(math.radians(self.min_angle)))
+
+    def _bic(
+        self, degree: int, n_intervals: int | None, smoothing: float
+    ) -> tuple[dict[tuple[int, int], float], dict[tuple[int, int], Array]]:
+        """m log(RSS / m) + parameters log m, and the directions, by (terms, intervals)."""
+        d, m = self.X.shape
+        bic: dict[tuple[int, int], float] = {}
+        directions = {}
+        grid = _USUAL_INTERVALS + _FINER_INTERVALS if n_intervals is None else (n_intervals,)
+        for place, N in enumerate(grid):
+            if place >= len(_USUAL_INTERVALS) and min(bic, key=bic.__getitem__)[1] != grid[place - 1]:
+                break
+            for K, start in self.starts.items():
+                parameters = _n_parameters(d, K, degree, N)
+                # Near interpolation log(RSS) falls without limit, and BIC would always go there.
+                if bic and m <= 2 * parameters:
+                    continue
+                terms, _ = self._problem(degree, N, smoothing).refine(start, tolerance=0.05 / m, max_steps=50)
+                mean_square = max(terms.residuals @ terms.residuals / m, 1e-16) * self.scale**2
+                bic[K, N] = m * math.log(mean_square) + parameters * math.log(m)
+                directions[K, N] = terms.directions
+        return bic, directions
+
+    def _result(self, terms: Terms, space: Space, **facts: Any) -> ProjectionPursuitFit:
+        """Centre, sign and order the terms, in the units of y."""
+        intercept, ridges = self.location, []
+        for direction, coefficients in zip(terms.directions, self.scale * terms.coefficients, strict=True):
+            values = Spline(space.knots, space.basis, coefficients)(direction @ self.X)
+            level, sign = values.mean(), conventional_sign(direction)
+            # The knots are symmetric about 0, so reversing the coefficients mirrors the spline.
+            spline = Spline(space.knots.copy(), space.basis.copy(), coefficients[:: int(sign)] - level)
+            ridges.append((values.var(), sign * direction, spline))
+            intercept += level
+        variances, directions, splines = zip(*sorted(ridges, key=lambda ridge: -ridge[0]), strict=True)
+        resid = np.full(len(self.kept), np.nan)
+        resid[self.kept] = self.scale * terms.residuals
+        return ProjectionPursuitFit(
+            directions=np.array(directions),
+            terms=splines,
+            term_variances=np.array(variances),
+            intercept=float(intercept),
+            angle=smallest_angle(terms.directions),
+            min_angle=self.min_angle,
+            ball=self.ball,
+            kept=self.kept,
+            response=self.response,
+            covariates=self.covariates,
+            index=self.index,
+            _resid=resid,
+            _fitted=self.response.values[:, 0] - resid,
+            **facts,
+        )
+
+
+def _read_settings(
+    degree: int, n_intervals: int | None, smoothing: float, max_iter: int
+) -> tuple[int, int | None, float, int]:
+    if not 0 <= smoothing < math.inf:
+        raise ValueError(f"smoothing must be zero or a positive number, not {smoothing!r}")
+    return (
+        whole_number(degree, "degree", 1, 3),
+        None if n_intervals is None else whole_number(n_intervals, "n_intervals", 1, MAX_INTERVALS),
+        float(smoothing),
+        whole_number(max_iter, "max_iter", 1, 10**6),
+    )
+
+
+def _n_parameters(d: int, n_terms: int, degree: int, n_intervals: int) -> int:
+    return 1 + n_terms * (n_intervals + degree + d - 2)
+
+
+def _require_rows(m: int, d: int, n_terms: int, degree: int, n_intervals: int) -> None:
+    if m <= (needed := _n_parameters(d, n_terms, degree, n_intervals)):
+        raise ValueError(
+            f"{m} rows in the ball are too few for the {needed} or more parameters of this model; "
+            "lower n_terms, n_intervals or degree, or use fewer columns"
+        )

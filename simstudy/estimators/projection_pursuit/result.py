@@ -1,0 +1,134 @@
+"""A fitted projection-pursuit model."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simstudy.estimators.fits import Summary, labelled, summary_text
+from simstudy.estimators.inputs import Array, Columns, read_new
+from simstudy.estimators.projection_pursuit.ball import Ball
+from simstudy.estimators.spline_sums import Spline
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ProjectionPursuitFit:
+    """The model ``intercept + sum_j terms[j](directions[j] @ ((x - ball.centre) / ball.radius))``.
+
+    Terms are centred over the rows in the ball, which ``kept`` marks, and come in order of variance.
+    ``angle`` is the smallest between a direction and the span of the others, in degrees. ``bic`` maps
+    each (terms, intervals) tried to its criterion, and is empty where both were given.
+    """
+
+    directions: Array
+    terms: tuple[Spline, ...]
+    term_variances: Array
+    intercept: float
+    degree: int
+    angle: float
+    min_angle: float
+    converged: bool
+    bic: dict[tuple[int, int], float]
+    ball: Ball
+    kept: NDArray[np.bool_]
+    response: Columns
+    covariates: Columns
+    index: Any
+    _fitted: Array
+    _resid: Array
+
+    def __repr__(self) -> str:
+        size = f"n_terms={self.n_terms}, n_intervals={self.n_intervals}"
+        return f"ProjectionPursuitFit({size}, converged={self.converged})"
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.terms)
+
+    @property
+    def n_intervals(self) -> int:
+        return len(self.terms[0].knots) - 1
+
+    @property
+    def nobs(self) -> int:
+        """The rows used."""
+        return int(self.kept.sum())
+
+    @property
+    def constraint_binds(self) -> bool:
+        return self.n_terms > 1 and self.angle < self.min_angle + 0.01
+
+    @property
+    def params(self) -> Any:
+        """The directions in the units of X: term j is a function of ``params[j] @ (x - ball.centre)``."""
+        rows = None if self.index is None else range(self.n_terms)
+        return labelled(self.directions / self.ball.radius, rows, self.covariates.names)
+
+    @property
+    def fittedvalues(self) -> Any:
+        """One value for each row of X: NaN for a row outside the ball."""
+        return labelled(self._fitted, self.index)
+
+    @property
+    def resid(self) -> Any:
+        return labelled(self._resid, self.index)
+
+    @property
+    def ssr(self) -> float:
+        return float(np.nansum(self._resid**2))
+
+    def outside(self, X: Any) -> Any:
+        """Whether each row lies outside the ball."""
+        new = read_new(X, self.covariates)
+        return labelled(~self.ball.coordinates(new.values)[1], new.index)
+
+    def predict(self, X: Any = None) -> Any:
+        """The fitted mean at X, with a warning for rows outside the ball."""
+        if X is None:
+            return self.fittedvalues
+        new = read_new(X, self.covariates)
+        scaled, inside = self.ball.coordinates(new.values)
+        if not inside.all():
+            warnings.warn(
+                f"{(~inside).sum()} of {len(inside)} rows lie outside the ball, where the fit is "
+                "extrapolated; outside(X) marks them",
+                stacklevel=2,
+            )
+        ridges = [term(scaled @ a) for term, a in zip(self.terms, self.directions, strict=True)]
+        return labelled(self.intercept + np.sum(ridges, axis=0), new.index)
+
+    def summary(self) -> Summary:
+        binding = "binds" if self.constraint_binds else "does not bind"
+        facts = {
+            "Rows": f"{self.nobs} in the ball, {len(self.kept) - self.nobs} dropped",
+            "Terms": self.n_terms,
+            "Splines": f"degree {self.degree}, {self.n_intervals} intervals",
+            "Smallest angle": f"{self.angle:.1f} degrees (the limit of {self.min_angle:g} {binding})",
+            "Intercept": f"{self.intercept:.4g}",
+            "R-squared": f"{1 - self.ssr / self.nobs / self.response.values[self.kept].var():.4f}",
+            "Converged": "yes" if self.converged else "NO",
+        }
+        numbers = np.vstack([self.directions.T, self.term_variances])
+        heads = [f"term {j}" for j in range(self.n_terms)]
+        table = labelled(numbers, [*self.covariates.names, "(variance)"], heads)
+        return summary_text("Projection pursuit", facts, table.to_string(float_format="{:.4g}".format))
+
+    def plot(self) -> Any:
+        """Draw each term with its partial residuals, and return the figure."""
+        import matplotlib.pyplot as plt
+
+        size = (1 + 3 * self.n_terms, 3.4)
+        figure, axes = plt.subplots(
+            1, self.n_terms, figsize=size, sharey=True, squeeze=False, layout="constrained"
+        )
+        scaled, _ = self.ball.coordinates(self.covariates.values[self.kept])
+        for j, (ax, term) in enumerate(zip(axes[0], self.terms, strict=True)):
+            u = scaled @ self.directions[j]
+            grid = np.linspace(u.min(), u.max(), 200)
+            ax.plot(u, term(u) + self._resid[self.kept], ".", color="0.65", markersize=4)
+            ax.plot(grid, term(grid))
+            ax.set_xlabel(f"projection on direction {j}")
+        axes[0, 0].set_ylabel("term + residual")
+        return figure

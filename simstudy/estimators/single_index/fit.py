@@ -1,0 +1,287 @@
+"""Fits y = g(x'beta) + e: start search, robust pilot and scale, choice of knots, final descent."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from simstudy.estimators.index_descent import (
+    BISQUARE,
+    HUBER,
+    QUANTILE,
+    SQUARED,
+    Descent,
+    Loss,
+    descend,
+    loss_terms,
+)
+from simstudy.estimators.index_inputs import (
+    conventional_sign,
+    read_directions,
+    read_index_sample,
+    whole_number,
+)
+from simstudy.estimators.inputs import Array, Columns, require_full_rank
+from simstudy.estimators.single_index.inference import direction_covariances, scores
+from simstudy.estimators.single_index.result import SingleIndexFit
+from simstudy.estimators.spline_sums import Spline
+from simstudy.estimators.splines import clamped_basis, knots_of_sorted
+from simstudy.estimators.start_search import search_directions, whiten
+
+MAX_KNOTS = 200
+# Huber's and the bisquare's constants give 95% efficiency under normal errors. The quantile's is the
+# width, in scales, over which the corner of the check function is rounded.
+_LOSSES = {
+    "squared": (SQUARED, 0.0),
+    "huber": (HUBER, 1.345),
+    "bisquare": (BISQUARE, 4.685),
+    "quantile": (QUANTILE, 0.01),
+}
+_PILOT_LOSS: Loss = (QUANTILE, 0.1, 0.5)
+_SMALLEST_SCALE = 1e-6  # as a share of y's, for data without noise
+_FAR = 1e6
+
+
+def fit_single_index(
+    y: Any,
+    X: Any,
+    *,
+    loss: str = "huber",
+    n_knots: int | None = None,
+    tau: float | None = None,
+    cov_type: str = "model",
+    start: Any = None,
+    max_iter: int = 500,
+) -> SingleIndexFit:
+    """Minimise sum rho((y - g(X beta)) / s) over a unit vector beta and a cubic spline g.
+
+    ``loss`` is "squared", "huber", "bisquare" or "quantile" (at ``tau``, by default 0.5). ``n_knots``
+    counts interior knots, by default chosen by a robust BIC. ``cov_type`` is "model", for errors
+    independent of X, or "sandwich". A direction in ``start`` replaces the start search.
+
+    >>> rng = np.random.default_rng(1)
+    >>> X = rng.uniform(-1, 1, (400, 2))
+    >>> y = np.cos(3 * X @ [0.6, 0.8]) + 0.02 * rng.standard_cauchy(400)
+    >>> fit_single_index(y, X).params.round(2)
+    array([0.6, 0.8])
+    """
+    pilot = single_index_pilot(y, X, start=start)
+    return pilot.fit(loss=loss, n_knots=n_knots, tau=tau, cov_type=cov_type, max_iter=max_iter)
+
+
+def single_index_pilot(y: Any, X: Any, *, start: Any = None) -> "SingleIndexPilot":
+    """The work that every loss and number of knots shares: the search, a median fit and the scale."""
+    response, covariates, index = read_index_sample(y, X)
+    n, d = covariates.values.shape
+    if d < 2:
+        raise ValueError("X needs two or more columns: with one there is no direction to estimate")
+    _require_rows(n, d, n_knots=0)
+    require_full_rank(covariates)
+    location = _median(response.values[:, 0])
+    centred = response.values[:, 0] - location
+    spread = _madn(centred)
+    if spread == 0:
+        raise ValueError(f"y has no robust scale: more than half of its values equal {location:g}")
+
+    Z, W = whiten(covariates.values)
+    if start is None:
+        (direction,) = search_directions(Z, _ranks(centred), keep=1)
+    else:
+        direction = np.linalg.solve(W, read_directions(np.ravel(start), d)[0])
+        direction /= np.linalg.norm(direction)
+
+    n_knots = _pilot_knots(n, d)
+    fitted, scale = np.zeros(n), spread
+    for first in (True, False, False):
+        knots = knots_of_sorted(np.sort(direction @ Z), n_knots)
+        target = _pulled_in(centred, fitted, scale) / scale
+        median = descend(
+            Z,
+            target,
+            direction,
+            knots,
+            fitted / scale,
+            _PILOT_LOSS,
+            tolerance=1e-3,
+            max_steps=50,
+            hold_direction=first,
+        )
+        direction, fitted = median.direction, median.fitted * scale
+        scale = max(_madn(centred - fitted) / (1 - _n_parameters(knots, d) / n), _SMALLEST_SCALE * spread)
+    return SingleIndexPilot(response, covariates, index, Z, W, location, scale, direction, fitted / scale)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SingleIndexPilot:
+    """A sample with its pilot fit. ``direction`` is whitened, and ``fitted`` is on (y - location) / scale."""
+
+    response: Columns
+    covariates: Columns
+    index: Any
+    Z: Array
+    W: Array
+    location: float
+    scale: float
+    direction: Array
+    fitted: Array
+
+    def fit(
+        self,
+        *,
+        loss: str = "huber",
+        n_knots: int | None = None,
+        tau: float | None = None,
+        cov_type: str = "model",
+        max_iter: int = 500,
+    ) -> SingleIndexFit:
+        """The same result as ``fit_single_index`` with these settings."""
+        d, n = self.Z.shape
+        rho = _read_loss(loss, tau, n)
+        max_iter = whole_number(max_iter, "max_iter", 1, 10**6)
+        if cov_type not in ("model", "sandwich"):
+            raise ValueError(f"cov_type must be 'model' or 'sandwich', not {cov_type!r}")
+        y = (self.response.values[:, 0] - self.location) / self.scale
+        if loss != "squared":
+            y = _pulled_in(y, self.fitted, 1.0)
+        ordered = np.sort(self.direction @ self.Z)
+
+        @cache
+        def rough_fit(count: int) -> Descent:
+            knots = knots_of_sorted(ordered, count)
+            return descend(
+                self.Z, y, self.direction, knots, self.fitted, rho, tolerance=1e-3, max_steps=max_iter
+            )
+
+        if n_knots is None:
+            bic = _robust_bic(rough_fit, y, rho, d)
+            n_knots = min(bic, key=bic.__getitem__)
+        else:
+            bic, n_knots = {}, whole_number(n_knots, "n_knots", 0, MAX_KNOTS)
+            _require_rows(n, d, n_knots)
+        rough = rough_fit(n_knots)
+        knots = knots_of_sorted(np.sort(rough.direction @ self.Z), n_knots)
+        final = descend(
+            self.Z, y, rough.direction, knots, rough.fitted, rho, tolerance=1e-6, max_steps=max_iter
+        )
+        fit = self._result(final, y, rho, loss=loss, cov_type=cov_type, bic=bic)
+        if not fit.converged:
+            warnings.warn("the single-index fit did not converge", RuntimeWarning, stacklevel=3)
+        if np.isnan(fit.covariance).any():
+            raise ValueError(
+                "too few residuals lie near 0 for cov_type='sandwich'; use 'model' or fewer knots"
+            )
+        return fit
+
+    def _result(self, final: Descent, y: Array, rho: Loss, cov_type: str, **facts: Any) -> SingleIndexFit:
+        """Undo the whitening of X and the scaling of y."""
+        X = self.covariates.values
+        beta = self.W @ final.direction
+        stretch = conventional_sign(beta) / math.sqrt(beta @ beta)
+        beta *= stretch
+        increasing = slice(None, None, 1 if stretch > 0 else -1)
+        x_beta = X @ beta
+        knots = x_beta.mean() + stretch * final.knots[increasing]
+        coefficients = self.location + self.scale * final.coefficients[increasing]
+
+        to_beta = stretch * (self.W - np.outer(beta, beta @ self.W))
+        score = scores(y, final.fitted, rho, _n_parameters(knots, len(beta)))
+        covariances = direction_covariances(self.Z, final, score, to_beta)
+        return SingleIndexFit(
+            coefficients=beta,
+            covariance=covariances[cov_type],
+            names=self.covariates.names,
+            index=self.index,
+            link=Spline(knots, clamped_basis(knots, 3), coefficients),
+            tau=rho[2] if rho[0] == QUANTILE else None,
+            scale=self.scale,
+            converged=final.converged,
+            cov_type=cov_type,
+            covariances=covariances,
+            response=self.response,
+            covariates=self.covariates,
+            _x_beta=x_beta,
+            _resid=self.response.values[:, 0] - self.location - self.scale * final.fitted,
+            _fitted=self.location + self.scale * final.fitted,
+            _weights=loss_terms(y, final.fitted, rho)[2],
+            **facts,
+        )
+
+
+def _robust_bic(rough_fit: Callable[[int], Descent], y: Array, rho: Loss, d: int) -> dict[int, float]:
+    """2 (mean psi' / mean psi^2) sum rho + J log n for J = 0 to 2 J0, and on while a last J is the best."""
+    n = len(y)
+    pilot_knots = _pilot_knots(n, d)
+    reference = rough_fit(pilot_knots)
+    score = scores(y, reference.fitted, rho, _n_parameters(reference.knots, d))
+    weight = 2 * score.curvature / max(score.variance, _SMALLEST_SCALE)
+    bic: dict[int, float] = {}
+    for count in range(min(6 * pilot_knots, _most_knots(n, d)) + 1):
+        if count > 2 * pilot_knots and min(bic, key=bic.__getitem__) < count - 2:
+            break
+        fit = rough_fit(count)
+        bic[count] = weight * fit.objective + (len(fit.knots) - 2) * math.log(n)
+    return bic
+
+
+def _read_loss(name: str, tau: float | None, n: int) -> Loss:
+    if not isinstance(name, str) or name not in _LOSSES:
+        raise ValueError(f"loss must be one of {', '.join(map(repr, _LOSSES))}, not {name!r}")
+    if tau is None:
+        return *_LOSSES[name], 0.5
+    if name != "quantile":
+        raise ValueError(f"tau needs loss='quantile', not loss={name!r}")
+    if not (isinstance(tau, Real) and 0 < tau < 1):
+        raise ValueError(f"tau must lie between 0 and 1, not {tau!r}")
+    if n * min(tau, 1 - tau) < 5:
+        raise ValueError(f"tau={tau} is too extreme for {n} rows: fewer than 5 would lie beyond the curve")
+    return *_LOSSES[name], float(tau)
+
+
+def _n_parameters(knots: Array, d: int) -> int:
+    return len(knots) + 1 + d
+
+
+def _most_knots(n: int, d: int) -> int:
+    """The largest J with n > 2 (J + 3 + d)."""
+    return min((n - 1) // 2 - 3 - d, MAX_KNOTS)
+
+
+def _pilot_knots(n: int, d: int) -> int:
+    return min(math.ceil(n**0.2) + 1, _most_knots(n, d))
+
+
+def _require_rows(n: int, d: int, n_knots: int) -> None:
+    if n_knots > _most_knots(n, d):
+        raise ValueError(
+            f"{n} rows are too few: {d} columns and n_knots={n_knots} make {n_knots + 3 + d} parameters, "
+            "and the fit needs more than twice as many rows"
+        )
+
+
+def _pulled_in(y: Array, fitted: Array, scale: float) -> Array:
+    """y within a million scales of the fit.
+
+    A robust psi is constant that far out, so the estimate stays the same. But a code such as 1e30 would
+    leave sum rho no digits in which to fall.
+    """
+    return np.minimum(np.maximum(y, fitted - _FAR * scale), fitted + _FAR * scale)
+
+
+def _median(values: Array) -> float:
+    ordered = np.sort(values)  # several times as fast as np.median on a small sample
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
+def _madn(values: Array) -> float:
+    return 1.4826 * _median(np.abs(values - _median(values)))
+
+
+def _ranks(values: Array) -> Array:
+    """Ties share their mean rank, so the order of the rows does not matter."""
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(sizes) - sizes / 2)[group]

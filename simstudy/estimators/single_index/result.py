@@ -1,0 +1,112 @@
+"""A fitted single-index model."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from simstudy.estimators.fits import Summary, WaldFit, labelled, summary_text
+from simstudy.estimators.inputs import Array, Columns, read_new
+from simstudy.estimators.spline_sums import Spline
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SingleIndexFit(WaldFit):
+    """``params`` is beta, with length 1 and its largest entry positive. ``link`` is g, a function of x'beta.
+
+    ``bic`` maps each number of knots tried to its criterion, and is empty where ``n_knots`` was given.
+    """
+
+    link: Spline
+    loss: str
+    tau: float | None
+    scale: float
+    converged: bool
+    bic: dict[int, float]
+    cov_type: str
+    covariances: dict[str, Array]
+    response: Columns
+    covariates: Columns
+    _x_beta: Array
+    _fitted: Array
+    _resid: Array
+    _weights: Array
+
+    def __repr__(self) -> str:
+        return f"SingleIndexFit(loss={self.loss!r}, n_knots={self.n_knots}, converged={self.converged})"
+
+    @property
+    def nobs(self) -> int:
+        return len(self._fitted)
+
+    @property
+    def n_knots(self) -> int:
+        """Interior knots, after tied ones are merged."""
+        return len(self.link.knots) - 2
+
+    @property
+    def index_values(self) -> Any:
+        """x'beta for each row."""
+        return labelled(self._x_beta, self.index)
+
+    @property
+    def fittedvalues(self) -> Any:
+        return labelled(self._fitted, self.index)
+
+    @property
+    def resid(self) -> Any:
+        return labelled(self._resid, self.index)
+
+    @property
+    def weights(self) -> Any:
+        """Each row's weight in the last reweighted least-squares step. Outliers have small ones."""
+        return labelled(self._weights, self.index)
+
+    def outside(self, X: Any) -> Any:
+        """Whether each row's x'beta lies beyond those of the sample."""
+        new = read_new(X, self.covariates)
+        return labelled(self._beyond(new.values @ self.coefficients), new.index)
+
+    def predict(self, X: Any = None) -> Any:
+        """g(X beta), with a warning for rows where that is an extrapolation."""
+        if X is None:
+            return self.fittedvalues
+        new = read_new(X, self.covariates)
+        x_beta = new.values @ self.coefficients
+        if count := self._beyond(x_beta).sum():
+            warnings.warn(
+                f"{count} of {len(x_beta)} rows lie outside the fitted range of the index, where the link "
+                "is extrapolated; outside(X) marks them",
+                stacklevel=2,
+            )
+        return labelled(self.link(x_beta), new.index)
+
+    def _beyond(self, x_beta: Array) -> Any:
+        low, high = self._x_beta.min(), self._x_beta.max()
+        rounding = 1e-12 * max(abs(low), abs(high))
+        return (x_beta < low - rounding) | (x_beta > high + rounding)
+
+    def summary(self) -> Summary:
+        facts = {
+            "Rows": self.nobs,
+            "Loss": self.loss if self.tau is None else f"{self.loss} (tau = {self.tau:g})",
+            "Interior knots": f"{self.n_knots} ({'by BIC' if self.bic else 'given'})",
+            "Robust scale": f"{self.scale:.4g}",
+            "Covariance": self.cov_type,
+            "Converged": "yes" if self.converged else "NO",
+        }
+        return summary_text("Single-index M-estimator", facts, self.coefficient_table())
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw y and the link against the index, and return the figure."""
+        import matplotlib.pyplot as plt
+
+        if ax is None:
+            _, ax = plt.subplots(layout="constrained")
+        grid = np.linspace(self._x_beta.min(), self._x_beta.max(), 200)
+        ax.plot(self._x_beta, self.response.values[:, 0], ".", color="0.65", markersize=4)
+        ax.plot(grid, self.link(grid))
+        ax.set_xlabel("index x′β")
+        ax.set_ylabel(str(self.response.names[0]), parse_math=False)
+        return ax.figure
