@@ -1,0 +1,121 @@
+"""The columns of the two linear predictors: d = (1, x, splines of z) and w = (1, x, z).
+
+The search works on orthonormal columns, so that its steps and thresholds do not depend on any units.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from simstudy.estimators.inputs import Array
+from simstudy.estimators.nonignorable.sample import Sample
+from simstudy.estimators.splines import design_matrix, knots_of_sorted
+
+MOST_COEFFICIENTS = 500
+
+# A column is collinear when the earlier ones leave less than this share of its variance.
+_UNEXPLAINED = 1e-11
+
+
+class UnusableDesign(ValueError):
+    """These data cannot carry these columns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Orthonormal:
+    """``columns`` (p, n), intercept first. Coefficients b of these are ``to_original @ b`` of the raw."""
+
+    columns: Array
+    to_original: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth:
+    """One g_k: B-splines without the first, centred over all rows of the sample."""
+
+    knots: Array
+    degree: int
+    means: Array
+
+    def basis(self, z: Array) -> Array:
+        return design_matrix(z, self.knots, self.degree)[:, 1:] - self.means
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    sample: Sample
+    n_knots: int
+    smooths: tuple[Smooth, ...]
+    outcome: Orthonormal  # d, orthonormal over the respondents
+
+
+def outcome_design(sample: Sample, n_knots: int, degree: int, other_parameters: int) -> Design:
+    n_linear, n_basis, n_respondents = len(sample.x), n_knots + degree, len(sample.y)
+    n_columns = 1 + n_linear + n_basis * len(sample.z)
+    if n_respondents <= n_columns + other_parameters:
+        raise UnusableDesign(
+            f"{n_respondents} observed values of y are too few for {n_columns + other_parameters} parameters"
+        )
+    if n_columns > MOST_COEFFICIENTS:
+        raise UnusableDesign(f"the model has {n_columns} coefficients, and the limit is {MOST_COEFFICIENTS}")
+
+    columns = np.empty((n_columns, sample.n))
+    columns[1 : 1 + n_linear] = sample.x
+    smooths = []
+    for k, basis in enumerate(columns[1 + n_linear :].reshape(len(sample.z), n_basis, -1)):
+        knots = _knots(sample, k, n_knots, degree)
+        basis[:] = design_matrix(sample.z[k], knots, degree)[:, 1:].T
+        smooths.append(Smooth(knots, degree, basis.sum(axis=1) / sample.n))
+        basis -= smooths[-1].means[:, None]
+
+    def complaint(j: int) -> str:
+        covariate = j if j < n_linear else n_linear + (j - n_linear) // n_basis
+        what = ("" if j < n_linear else "the spline of ") + sample.describe_covariates()[covariate]
+        return f"among the rows where y is observed, {what} is constant or collinear with other terms"
+
+    return Design(sample, n_knots, tuple(smooths), _orthonormal(columns, n_respondents, complaint))
+
+
+def response_design(sample: Sample) -> Orthonormal:
+    return _orthonormal(
+        np.concatenate([np.empty((1, sample.n)), sample.x, sample.z]),
+        sample.n,
+        lambda j: f"{sample.describe_covariates()[j]} is collinear with the columns before it",
+    )
+
+
+def _knots(sample: Sample, k: int, n_knots: int, degree: int) -> Array:
+    ordered = sample.sorted_z[k]
+    distinct = 1 + np.count_nonzero(ordered[1:] > ordered[:-1])
+    if distinct <= n_knots + degree:
+        raise UnusableDesign(
+            f"{sample.Z.describe(k)} has {distinct} distinct values, but a spline of degree {degree} with "
+            f"{n_knots} knots needs {n_knots + degree + 1}; use fewer knots, or move it to X"
+        )
+    knots = knots_of_sorted(ordered, n_knots)
+    if len(knots) < n_knots + 2:
+        raise UnusableDesign(f"ties in {sample.Z.describe(k)} make some of {n_knots} knots equal; use fewer")
+    return knots
+
+
+def _orthonormal(columns: Array, n_rows: int, complaint: Callable[[int], str]) -> Orthonormal:
+    """Cholesky QR over the first ``n_rows``. ``columns`` is overwritten; its row 0 becomes the intercept."""
+    columns[0] = 1.0
+    slopes, first = columns[1:], columns[1:, 0].copy()
+    slopes -= first[:, None]  # leaves a constant column exactly 0, which subtracting a rounded mean may not
+    means = slopes[:, :n_rows].sum(axis=1) / n_rows
+    slopes -= means[:, None]
+    covariance = slopes[:, :n_rows] @ slopes[:, :n_rows].T / n_rows
+    factor, failed_at = lapack.dpotrf(covariance)
+    collinear = ~(factor.diagonal() ** 2 > _UNEXPLAINED * covariance.diagonal())
+    if failed_at:
+        collinear[failed_at - 1] = True
+    if collinear.any():
+        raise UnusableDesign(complaint(int(collinear.argmax())))
+    inverse = lapack.dtrtri(factor)[0]
+    to_original = np.zeros((len(columns), len(columns)))
+    to_original[0, 0], to_original[0, 1:], to_original[1:, 1:] = 1.0, -(first + means) @ inverse, inverse
+    slopes[:] = inverse.T @ slopes
+    return Orthonormal(columns, to_original)

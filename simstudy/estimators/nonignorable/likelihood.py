@@ -1,0 +1,170 @@
+"""The observed-data likelihood, and the two regressions into which it splits at alpha = 0.
+
+    respondent:      log p(y) + log F(alpha y + u)
+    non-respondent:  log of the integral of p(y) (1 - F(alpha y + u)) dy
+
+The parameters are (beta, s if the family has one, theta, alpha). beta and theta multiply orthonormal
+columns, and alpha multiplies the standardised y.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from simstudy.estimators.inputs import Array
+from simstudy.estimators.nonignorable import rows
+from simstudy.estimators.nonignorable.design import Design, Orthonormal
+from simstudy.estimators.nonignorable.families import Family, binomial
+from simstudy.estimators.nonignorable.mechanisms import Mechanism
+from simstudy.estimators.nonignorable.newton import Ascent, Point, maximise, solve
+from simstudy.estimators.nonignorable.rows import ALPHA, ETA, S, U
+from simstudy.estimators.nonignorable.sample import Sample
+
+LARGEST_COUNT = 100_000
+_LONGEST_TABLE = 2**22
+
+
+class Likelihood:
+    """A sum over rows. ``add_rows`` fills their derivatives, which ``columns`` chain to the parameters."""
+
+    def __init__(
+        self,
+        blocks: dict[int, Array],
+        n_respondents: int,
+        add_rows: Callable[[Array, Array, Array], tuple[float, float]],
+    ) -> None:
+        self.columns = np.concatenate(list(blocks.values()))
+        self.channels = np.array([channel for channel, block in blocks.items() for _ in range(len(block))])
+        self._n_respondents, self._add_rows = n_respondents, add_rows
+        n_channels, n = (4 if ALPHA in blocks else 2), self.columns.shape[1]
+        self._scores, self._curvatures = np.empty((n_channels, n)), np.empty((n_channels, n_channels, n))
+        self._latest: Array | None = None
+        self._least = 0.0
+
+    def evaluate(self, parameters: Array) -> Point:
+        size = len(parameters)
+        gradient, information = np.zeros(size), np.zeros((size, size))
+        llf, self._least = self._add_rows(parameters, self._scores, self._curvatures)
+        self._latest = parameters
+        if not math.isfinite(llf):
+            return Point(parameters, -math.inf, gradient, information)
+        rows.chain(
+            self.columns,
+            self.channels,
+            self._n_respondents,
+            self._scores,
+            self._curvatures,
+            gradient,
+            information,
+        )
+        return Point(parameters, llf, gradient, information)
+
+    def row_scores(self, point: Point) -> Array:
+        """(parameters, rows)."""
+        self._return_to(point)
+        scores = self._scores.take(self.channels, axis=0)
+        scores *= self.columns
+        return scores
+
+    def least(self, point: Point) -> float:
+        """The least log-likelihood of a non-respondent."""
+        self._return_to(point)
+        return self._least
+
+    def _return_to(self, point: Point) -> None:
+        if self._latest is not point.parameters:
+            self._latest = point.parameters
+            self._least = self._add_rows(point.parameters, self._scores, self._curvatures)[1]
+
+
+def eta_unit(sample: Sample) -> float:
+    """eta = eta_unit * beta' d, which frees beta from the units of y."""
+    return sample.spread if sample.family.eta_has_units else 1.0
+
+
+def observed_data(design: Design, response: Orthonormal, mechanism: Mechanism) -> Likelihood:
+    sample, family = design.sample, design.sample.family
+    y, statistic, known, centre, spread = (
+        sample.y,
+        sample.statistic,
+        sample.known,
+        sample.centre,
+        sample.spread,
+    )
+    d, w, table = eta_unit(sample) * design.outcome.columns, response.columns, _table(sample)
+    outcome_rows, response_rows = rows.outcome_rows(family), rows.response_rows(mechanism)
+    missing_rows = rows.missing_rows(family, mechanism)
+
+    def add_rows(parameters: Array, scores: Array, curvatures: Array) -> tuple[float, float]:
+        eta, u = parameters[: len(d)].dot(d), parameters[-1 - len(w) : -1].dot(w)
+        constants, alpha = family.constants(parameters.item(len(d))), parameters.item(-1) / spread
+        llf, least = missing_rows(len(y), eta, u, alpha, centre, known, constants, table, scores, curvatures)
+        llf += outcome_rows(y, statistic, eta, known, constants, scores, curvatures)
+        return llf + response_rows(y, u, alpha, centre, scores, curvatures), least
+
+    blocks = _outcome_blocks(family, d) | {U: w, ALPHA: np.full((1, sample.n), 1 / spread)}
+    return Likelihood(blocks, len(y), add_rows)
+
+
+def regress_outcome(sample: Sample, columns: Array, tolerance: float = 1e-10) -> tuple[Likelihood, Ascent]:
+    """The complete-case GLM of y on some columns."""
+    n = len(sample.y)
+    d = eta_unit(sample) * columns[:, :n]
+    return _regress(sample.family, sample.y, sample.statistic, sample.known[:n], d, tolerance)
+
+
+def regress_response(sample: Sample, response: Orthonormal, mechanism: Mechanism, tolerance: float) -> Ascent:
+    """The binary regression of r on w, with link F."""
+    responded = np.zeros(sample.n)
+    responded[: len(sample.y)] = 1.0
+    no_constant, one_trial = np.zeros(sample.n), np.ones(sample.n)
+    return _regress(binomial(mechanism), responded, no_constant, one_trial, response.columns, tolerance)[1]
+
+
+def _regress(
+    family: Family, y: Array, statistic: Array, known: Array, d: Array, tolerance: float
+) -> tuple[Likelihood, Ascent]:
+    outcome_rows = rows.outcome_rows(family)
+
+    def add_rows(parameters: Array, scores: Array, curvatures: Array) -> tuple[float, float]:
+        eta, constants = parameters[: len(d)].dot(d), family.constants(parameters.item(-1))
+        return outcome_rows(y, statistic, eta, known, constants, scores, curvatures), 0.0
+
+    linearised = family.rough_eta(y, known)
+    start = solve(d.dot(d.T), d.dot(linearised))[0]
+    if family.rough_s:
+        residuals = linearised - start.dot(d)
+        if (unexplained := residuals.dot(residuals)) <= 1e-24 * linearised.dot(linearised):
+            raise ValueError("the observed y is an exact function of X and Z, so it has no likelihood")
+        start = np.concatenate([start, [family.rough_s(unexplained / len(y))]])
+    likelihood = Likelihood(_outcome_blocks(family, d), len(y), add_rows)
+    return likelihood, maximise(likelihood.evaluate, likelihood.evaluate(start), tolerance=tolerance)
+
+
+def _outcome_blocks(family: Family, d: Array) -> dict[int, Array]:
+    return {ETA: d, S: np.ones((1, d.shape[1]))} if family.rough_s else {ETA: d}
+
+
+def _table(sample: Sample) -> Array:
+    """The family's statistic at 0, 1, 2, ..., far beyond the data. A step that needs more is rejected."""
+    if sample.family.table is None:
+        return np.empty(0)
+    has_size = sample.family_name == "negative_binomial"
+    has_trials = sample.family_name in ("bernoulli", "binomial")
+    largest = (sample.known if has_trials else sample.y).max()
+    if largest > LARGEST_COUNT:
+        raise ValueError(
+            f"the likelihood sums over every count, so {'trials' if has_trials else 'y'} may be at most "
+            f"{LARGEST_COUNT:,}, not {largest:,.0f}; the gamma or gaussian family suits such large values"
+        )
+    size = float(sample.known[0]) if has_size else 1.0
+    length = largest + 1 if has_trials else 1000 * (largest + 1) / min(size, 1.0)
+    return _tabulate(sample.family, min(1 << int(length).bit_length(), _LONGEST_TABLE), size)
+
+
+@lru_cache(maxsize=8)
+def _tabulate(family: Family, length: int, size: float) -> Array:
+    assert family.table is not None
+    return family.table(np.arange(float(length)), size)

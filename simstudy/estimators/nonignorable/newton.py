@@ -1,0 +1,91 @@
+"""A safeguarded Newton ascent."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from simstudy.estimators.inputs import Array
+
+_LONGEST_STEP = 2.0
+_HALVINGS = 30
+# Quadrature nodes move with the parameters, so gains below this are lost in the error of the integrals.
+_NOISE = 1e-5
+
+
+class Point(NamedTuple):
+    """The log-likelihood, its gradient and minus its Hessian. ``llf`` is -inf where it cannot be had."""
+
+    parameters: Array
+    llf: float
+    gradient: Array
+    information: Array
+
+
+class Ascent(NamedTuple):
+    """Where the ascent stopped, and the Newton step from there."""
+
+    point: Point
+    converged: bool
+    step: Array
+    decrement: float
+
+    @property
+    def height(self) -> float:
+        """The log-likelihood after that step, by the quadratic model where it holds."""
+        return self.point.llf + (0.5 * self.decrement if self.converged else 0.0)
+
+
+def solve(information: Array, vector: Array) -> tuple[Array, bool]:
+    """information^-1 vector, and whether the matrix is positive definite. If it is not, it is made so."""
+    _, solution, failed = lapack.dposv(information, vector)
+    if not failed:
+        return solution, True
+    scale = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-100))
+    values, vectors = np.linalg.eigh(information * scale * scale[:, None])
+    return scale * (vectors @ ((scale * vector) @ vectors / np.maximum(np.abs(values), 1e-6))), False
+
+
+def maximise(
+    evaluate: Callable[[Array], Point],
+    point: Point,
+    *,
+    hold_last: bool = False,
+    last_limit: float = math.inf,
+    tolerance: float = 1e-10,
+    max_steps: int = 100,
+) -> Ascent:
+    """Climb until the decrement g' (-H)^-1 g is below ``tolerance`` with -H positive definite.
+
+    The last parameter can be held, or can end the ascent by leaving [-last_limit, last_limit].
+    """
+    free = len(point.parameters) - hold_last
+    step, decrement = np.zeros(len(point.parameters)), math.inf
+    if not math.isfinite(point.llf):
+        return Ascent(point, False, step, decrement)
+    for remaining in range(max_steps, -1, -1):
+        step[:free], definite = solve(point.information[:free, :free], point.gradient[:free])
+        decrement = float(step.dot(point.gradient))
+        if decrement < tolerance and definite:
+            return Ascent(point, True, step, decrement)
+        if not (remaining and 0 < decrement < math.inf) or abs(point.parameters[-1]) > last_limit:
+            break
+        higher = _line_search(evaluate, point, step, decrement)
+        if higher is None:
+            break
+        point = higher
+    return Ascent(point, False, step, decrement)
+
+
+def _line_search(evaluate: Callable[[Array], Point], point: Point, step: Array, slope: float) -> Point | None:
+    """Halve the step until Armijo's condition holds."""
+    length = min(1.0, _LONGEST_STEP / max(map(abs, step.tolist())))
+    slack = _NOISE * (1 + 1e-4 * abs(point.llf))
+    for _ in range(_HALVINGS):
+        trial = evaluate(point.parameters + length * step)
+        if trial.llf >= point.llf + 1e-4 * length * slope - (slack if slope < slack else 0.0):
+            return trial
+        length /= 2
+    return None

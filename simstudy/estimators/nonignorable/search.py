@@ -1,0 +1,182 @@
+"""Finds the maxima of the likelihood: a scan over alpha, then Newton's method from each of its peaks.
+
+alpha is in units of 1 / SD(observed y) throughout, and is the last parameter.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.estimators.inputs import Array
+from simstudy.estimators.nonignorable.design import Design, Orthonormal
+from simstudy.estimators.nonignorable.likelihood import (
+    Likelihood,
+    observed_data,
+    regress_outcome,
+    regress_response,
+)
+from simstudy.estimators.nonignorable.mechanisms import Mechanism
+from simstudy.estimators.nonignorable.newton import Ascent, Point, maximise, solve
+
+SCAN_STEP, SCAN_END = 0.5, 4.0
+
+# Within this decrement the quadratic model gives a height to a few hundredths, which is enough to compare.
+ROUGH = 0.3
+# Within this one it gives the height to 1e-6, which is enough for a likelihood-ratio test.
+CLOSE = 1e-4
+
+# A direction with less information than this is one in which the likelihood has no maximum.
+_NO_INFORMATION = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The likelihood for one number of knots, with its maximum at alpha = 0."""
+
+    design: Design
+    likelihood: Likelihood
+    ignorable: Point
+    ignorable_llf: float
+    complete_case_llf: float
+    boundary: float  # a larger |alpha| is as good as infinite
+
+
+class Maximum(NamedTuple):
+    """``covariance`` is (-H)^-1. It is None unless ``status`` is "ok", and then ``problem`` says why."""
+
+    point: Point
+    status: str
+    problem: str = ""
+    covariance: Array | None = None
+
+    @property
+    def alpha(self) -> float:
+        return self.point.parameters.item(-1)
+
+
+def build_model(design: Design, response: Orthonormal, mechanism: Mechanism) -> Model:
+    sample = design.sample
+    outcome = regress_outcome(sample, design.outcome.columns, CLOSE)[1]
+    responding = regress_response(sample, response, mechanism, CLOSE)
+    likelihood = observed_data(design, response, mechanism)
+    start = likelihood.evaluate(
+        np.concatenate([outcome.point.parameters, responding.point.parameters, [0.0]])
+    )
+    binary = sample.family_name in ("bernoulli", "binomial") and sample.known.max() == 1
+    ignorable_llf = outcome.height + responding.height
+    return Model(design, likelihood, start, ignorable_llf, outcome.height, 5.0 if binary else 20.0)
+
+
+def judge(ascent: Ascent, n_free: int, n_outcome: int) -> Maximum:
+    """Whether an ascent in the first ``n_free`` parameters ended at a proper maximum."""
+    if not ascent.converged:
+        if math.isfinite(ascent.point.llf):
+            return Maximum(ascent.point, "failed", "Newton's method did not converge")
+        return Maximum(
+            ascent.point, "failed", "a non-respondent's fitted y is far outside the observed range"
+        )
+    covariance = solve(ascent.point.information[:n_free, :n_free], np.eye(n_free))[0]
+    if covariance.diagonal()[:n_outcome].max() * _NO_INFORMATION > 1:
+        return Maximum(
+            ascent.point, "boundary", "a coefficient runs to infinity, as the covariates separate y"
+        )
+    return Maximum(ascent.point, "ok", "", covariance)
+
+
+def separates_response(covariance: Array, n_outcome: int) -> bool:
+    return bool(covariance.diagonal()[n_outcome:].max() * _NO_INFORMATION > 1)
+
+
+def follow(model: Model, alphas: Iterable[float], tolerance: float) -> Iterator[Ascent]:
+    """Maximise at each held alpha in turn, walking out from 0 in steps of at most ``SCAN_STEP``."""
+    evaluate = model.likelihood.evaluate
+    ascent = maximise(evaluate, model.ignorable, hold_last=True, tolerance=ROUGH)
+    for target in alphas:
+        origin = ascent.point.parameters.item(-1)
+        n_steps = math.ceil(abs(target - origin) / SCAN_STEP - 1e-9)
+        for left in range(n_steps - 1, -1, -1):
+            start = _move(model, ascent, target - (target - origin) * left / n_steps)
+            ascent = maximise(evaluate, start, hold_last=True, tolerance=ROUGH, max_steps=20)
+        if tolerance < ROUGH:
+            ascent = maximise(evaluate, ascent.point, hold_last=True, tolerance=tolerance)
+        yield ascent
+
+
+def _move(model: Model, ascent: Ascent, alpha: float) -> Point:
+    """Predict the maximum at a nearby alpha, along the tangent of the path of maxima."""
+    point = ascent.point
+    parameters = point.parameters.copy()
+    if ascent.converged:
+        tangent = solve(point.information[:-1, :-1], point.information[-1, :-1])[0]
+        move = ascent.step[:-1] - (alpha - parameters[-1]) * tangent
+        parameters[:-1] += move / max(1.0, *map(abs, move.tolist()))
+    parameters[-1] = alpha
+    return model.likelihood.evaluate(parameters)
+
+
+def profile(model: Model, sign: int | None) -> list[Ascent]:
+    """The scan, in order of alpha. A side is left once it has fallen far below its own best."""
+    depth = max(50.0, model.design.sample.n / 20)  # valleys between maxima deepen in proportion to n
+    scanned = list(follow(model, [0.0], ROUGH))
+    for side in (1, -1) if sign is None else (sign,):
+        best = scanned[0].height
+        for ascent in follow(model, (side * SCAN_STEP * k for k in range(1, _N_STEPS + 1)), ROUGH):
+            scanned.append(ascent)
+            best = max(best, ascent.height)
+            if not ascent.height > best - depth:
+                break
+    return sorted(scanned, key=lambda ascent: ascent.point.parameters[-1])
+
+
+_N_STEPS = round(SCAN_END / SCAN_STEP)
+
+
+def _peaks(scanned: list[Ascent]) -> list[Point]:
+    """The scan's local maxima, and the higher end of each gap across which its slope turns downward."""
+    heights = [-math.inf, *(ascent.height for ascent in scanned), -math.inf]
+    peaks = {k for k in range(len(scanned)) if heights[k] < heights[k + 1] >= heights[k + 2]}
+    slopes = [ascent.point.gradient[-1] - ascent.point.information[-1].dot(ascent.step) for ascent in scanned]
+    for k in range(len(scanned) - 1):
+        if slopes[k] > 0 > slopes[k + 1]:
+            peaks.add(k if heights[k + 1] >= heights[k + 2] else k + 1)
+    return [scanned[k].point for k in sorted(peaks)]
+
+
+def release(model: Model, start: Point) -> Maximum:
+    """Newton's method in every parameter."""
+    ascent = maximise(model.likelihood.evaluate, start, last_limit=1.5 * model.boundary)
+    maximum = judge(ascent, len(start.parameters), len(model.design.outcome.columns))
+    flat = maximum.covariance is not None and maximum.covariance[-1, -1] * _NO_INFORMATION > 1
+    if flat or abs(maximum.alpha) > model.boundary:
+        return Maximum(ascent.point, "boundary", "the likelihood has no maximum at a plausible, finite alpha")
+    return maximum
+
+
+def hold(model: Model, alphas: Iterable[float]) -> Iterator[Maximum]:
+    """The maximum at each held alpha. They must lead away from 0."""
+    for ascent in follow(model, alphas, 1e-10):
+        yield judge(ascent, len(ascent.step) - 1, len(model.design.outcome.columns))
+
+
+def maxima(model: Model, scan: bool, sign: int | None) -> list[Maximum]:
+    """The distinct maxima, the highest first."""
+    starts = _peaks(profile(model, sign)) if scan else []
+    found = [release(model, start) for start in starts or [model.ignorable]]
+    if sign is not None and any(sign * maximum.alpha <= 0 for maximum in found):
+        at_zero = Maximum(
+            next(hold(model, [0.0])).point, "boundary", "the data favour the other sign of alpha"
+        )
+        found = [maximum if sign * maximum.alpha > 0 else at_zero for maximum in found]
+    distinct: list[Maximum] = []
+    for maximum in sorted(found, key=lambda maximum: -maximum.point.llf):
+        if not any(_same(maximum, higher) for higher in distinct):
+            distinct.append(maximum)
+    return distinct
+
+
+def _same(one: Maximum, other: Maximum) -> bool:
+    at_infinity = one.status == other.status == "boundary" and one.alpha * other.alpha > 0
+    return at_infinity or abs(one.alpha - other.alpha) < 1e-2
