@@ -11,7 +11,7 @@ import numpy as np
 from simstudy.estimators.inputs import Array
 
 
-def labelled(values: Array, index: Any, columns: Sequence[Any] | None = None) -> Any:
+def labelled(values: np.ndarray, index: Any, columns: Sequence[Any] | None = None) -> Any:
     """A Series or DataFrame on ``index``; the array itself where that is None, as it is for array input."""
     if index is None:
         return values

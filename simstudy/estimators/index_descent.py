@@ -17,6 +17,7 @@ from simstudy.estimators.splines import Location, clamped_basis, locate
 SQUARED, HUBER, BISQUARE, QUANTILE = range(4)
 _RIDGE = 1e-9  # keeps a step defined where an interval is empty
 _HALVINGS = 20
+_BLOCK = 1024  # rows at a time, so that temporaries stay in the cache
 
 # The kind of loss, its constant (Huber's and the bisquare's k, or the quantile's smoothing), and tau.
 Loss = tuple[int, float, float]
@@ -26,8 +27,8 @@ LEAST_SQUARES: Loss = (SQUARED, 0.0, 0.5)
 class Descent(NamedTuple):
     """Where a descent ended. ``objective`` is sum rho."""
 
-    direction: Array
     knots: Array
+    direction: Array
     coefficients: Array
     fitted: Array
     objective: float
@@ -47,37 +48,35 @@ def descend(
     hold_direction: bool = False,
 ) -> Descent:
     """Descend from ``direction`` and the spline nearest to the values ``start``. The knots stay fixed."""
-    basis = clamped_basis(knots, 3)
-    coefficients, _ = least_squares(locate(direction @ Z, knots), basis, start)
     return Descent(
-        *_descend(Z, y, direction, knots, basis, coefficients, loss, tolerance, max_steps, hold_direction)
+        knots, *_descend(Z, y, direction, knots, start, loss, tolerance, max_steps, hold_direction)
     )
 
 
 @kernel
-def loss_terms(y: Array, fitted: Array, loss: Loss) -> tuple[float, Array, Array]:
-    """Sum rho(r), psi(r) = rho'(r) and the weights of reweighted least squares, at r = y - fitted."""
+def loss_terms(y: Array, fitted: Array, loss: Loss) -> tuple[float, Array, Array, Array]:
+    """At r = y - fitted: sum rho, psi = rho', psi' and the weights of reweighted least squares."""
     kind, k, tau = loss
-    psi, weights = np.empty(len(y)), np.empty(len(y))
+    psi, derivative, weights = np.empty(len(y)), np.empty(len(y)), np.empty(len(y))
     total = 0.0
     for i in range(len(y)):
         r = y[i] - fitted[i]
         if kind == SQUARED:
-            psi[i], weights[i] = r, 1.0
+            psi[i], derivative[i], weights[i] = r, 1.0, 1.0
             total += r * r / 2
         elif kind == HUBER:
-            psi[i], weights[i] = min(max(r, -k), k), k / max(abs(r), k)
+            psi[i], derivative[i], weights[i] = min(max(r, -k), k), abs(r) <= k, k / max(abs(r), k)
             total += psi[i] * (r - psi[i] / 2)
         elif kind == BISQUARE:
             v = max(1 - (r / k) ** 2, 0.0)
-            psi[i], weights[i] = r * v * v, v * v
+            psi[i], derivative[i], weights[i] = r * v * v, v * (5 * v - 4), v * v
             total += k * k / 6 * (1 - v * v * v)
         else:
             h = math.sqrt(r * r + k * k)
-            weights[i] = 0.5 / h
-            psi[i] = r * weights[i] + tau - 0.5
+            w = 0.5 / h
+            psi[i], derivative[i], weights[i] = r * w + tau - 0.5, 4 * k * k * w**3, w
             total += h / 2 + (tau - 0.5) * r
-    return total, psi, weights
+    return total, psi, derivative, weights
 
 
 @kernel
@@ -102,38 +101,68 @@ def least_squares(location: Location, basis: Array, y: Array) -> tuple[Array, fl
 
 
 @kernel
-def _step(
-    Z: Array, a: Array, u: Array, location: Location, basis: Array, slopes: Array, psi: Array, weights: Array
-) -> tuple[Array, float]:
-    """The step H^-1 D'psi in (c, a) and its product with D'psi.
-
-    H = D' diag(weights) D, and D = [B, F] has the rows F_i = g'(u_i) (z_i - u_i a).
-    """
-    d, n = Z.shape
-    F, weighted = np.empty((d, n)), np.empty((d + 1, n))
+def _add_normal_equations(
+    system: Array, F: Array, location: Location, basis: Array, psi: Array, weights: Array
+) -> None:
+    """With D = [B, F'], add D' diag(weights) D to the lower triangle of ``system``, and D'psi below it."""
+    d, n = F.shape
+    weighted = np.empty((d + 1, n))
     for j in range(d):
         for i in range(n):
-            F[j, i] = slopes[i] * (Z[j, i] - u[i] * a[j])
             weighted[j, i] = weights[i] * F[j, i]
     for i in range(n):
         weighted[d, i] = psi[i]
-    with_basis, with_F = project(location, basis, weighted), np.dot(weighted, F.T)
-
-    size = with_basis.shape[1]
-    system = np.zeros((size + d + 1, size + d))  # H, and below it D'psi
     add_gram(system, np.intp(0), location, basis, weights)
-    trace = 0.0
+    with_basis = project(location, basis, weighted)
+    size = with_basis.shape[1]
     for j in range(d + 1):
         for k in range(size):
-            system[size + j, k] = with_basis[j, k]
-        for k in range(d):
-            system[size + j, size + k] = with_F[j, k]
+            system[size + j, k] += with_basis[j, k]
+        for k in range(min(j + 1, d)):  # a matrix product's set-up would cost more than these
+            system[size + j, size + k] += np.dot(weighted[j], F[k])
+
+
+@kernel
+def _linearise(
+    Z: Array, y: Array, a: Array, knots: Array, basis: Array, c: Array, loss: Loss, caution: float, hold: bool
+) -> tuple[Array, float, float, Array]:
+    """The fitted values, sum rho, mean psi^2, and the normal equations of a step in (c, a).
+
+    The direction's columns are F_i = g'(u_i) (z_i - u_i a). ``caution`` blends Newton's weights, psi' (0),
+    with those of reweighted least squares (1).
+    """
+    d, n = Z.shape
+    fitted, system = np.empty(n), np.zeros((len(c) + d + 1, len(c) + d))
+    objective = variance = 0.0
+    for start in range(0, n, _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        u = np.zeros(len(y[rows]))
+        for j in range(d):
+            z, entry = Z[j][rows], a[j]
+            for i in range(len(u)):
+                u[i] += entry * z[i]
+        location = locate(u, knots)
+        values, slopes = evaluate(location, basis, c)
+        total, psi, derivative, weights = loss_terms(y[rows], values, loss)
+        objective, variance = objective + total, variance + np.dot(psi, psi) / n
+        F, block_fitted = np.empty((d, len(u))), fitted[rows]
+        for i in range(len(u)):
+            block_fitted[i] = values[i]
+            weights[i] = caution * weights[i] + (1 - caution) * max(derivative[i], 0.0)
+        for j in range(d):
+            z, entry = Z[j][rows], a[j]
+            for i in range(len(u)):
+                F[j, i] = 0.0 if hold else slopes[i] * (z[i] - u[i] * entry)
+        _add_normal_equations(system, F, location, basis, psi, weights)
+
+    # F'a = 0, which would leave the step along a undetermined.
+    size = 1.0
+    for j in range(len(c), len(c) + d):
+        size += system[j, j]
     for j in range(d):
-        trace += with_F[j, j]
-    for j in range(d):  # F a = 0, so H alone leaves the step along a undetermined
         for k in range(d):
-            system[size + j, size + k] += (1 + trace) * a[j] * a[k]
-    return _ridge_solve(system[:-1], system[-1:])
+            system[len(c) + j, len(c) + k] += size * a[j] * a[k]
+    return fitted, objective, variance, system
 
 
 @kernel
@@ -157,33 +186,33 @@ def _descend(
     y: Array,
     a: Array,
     knots: Array,
-    basis: Array,
-    c: Array,
+    start: Array,
     loss: Loss,
     tolerance: float,
     max_steps: int,
     hold_direction: bool,
-) -> tuple[Array, Array, Array, Array, float, bool]:
+) -> tuple[Array, Array, Array, float, bool]:
+    basis = clamped_basis(knots, 3)
+    c, _ = least_squares(locate(np.dot(a, Z), knots), basis, start)
     step, length = np.zeros(len(c) + len(a)), 1.0
-    fitted, objective, steps = y, math.inf, 0
+    fitted, objective, steps, caution = y, math.inf, 0, 1.0
     while length > 0.5**_HALVINGS:
         new_c, new_a = moved(c, step[: len(c)], length), moved(a, step[len(c) :], length)
         normalise(new_a)
-        u = np.dot(new_a, Z)
-        location = locate(u, knots)
-        values, slopes = evaluate(location, basis, new_c)
-        total, psi, weights = loss_terms(y, values, loss)
+        # Reweighting is safe, but crawls under the quantile loss: grow bolder while whole steps succeed.
+        new_caution = max(caution / 3, 1e-3) if length == 1 else min(caution / length, 1.0)
+        values, total, variance, system = _linearise(
+            Z, y, new_a, knots, basis, new_c, loss, new_caution, hold_direction
+        )
         if not total < objective:
             length /= 2
             continue
-        a, c, fitted, objective = new_a, new_c, values, total
-        if hold_direction:
-            slopes.fill(0.0)
-        step, decrement = _step(Z, a, u, location, basis, slopes, psi, weights)
+        a, c, fitted, objective, caution = new_a, new_c, values, total, new_caution
+        step, decrement = _ridge_solve(system[:-1], system[-1:])
         # Under squared loss an outlier can make psi far larger than the robust scale.
-        if decrement < tolerance * max(1.0, np.dot(psi, psi) / len(y)):
-            return a, knots, c, fitted, objective, True
+        if decrement < tolerance * max(1.0, variance):
+            return a, c, fitted, objective, True
         if steps == max_steps:
             break
         steps, length = steps + 1, 1.0
-    return a, knots, c, fitted, objective, False
+    return a, c, fitted, objective, False

@@ -41,7 +41,7 @@ def evaluate(location: Location, basis: Array, coefficients: Array) -> tuple[Arr
     cubics = np.zeros((len(basis), 4))
     for k in range(len(basis)):
         for j in range(basis.shape[1]):
-            for p in range(basis.shape[1]):
+            for p in range(4):
                 cubics[k, p] += coefficients[k + j] * basis[k, j, p]
     values, slopes = np.empty(len(offset)), np.empty(len(offset))
     for i in range(len(offset)):
@@ -73,7 +73,7 @@ def project(location: Location, basis: Array, rows: Array) -> Array:
         for row in range(len(rows)):
             for j in range(order):
                 total = 0.0
-                for p in range(order):
+                for p in range(4):
                     total += basis[k, j, p] * sums[k, row, p]
                 product[row, k + j] += total
     return product
@@ -81,7 +81,7 @@ def project(location: Location, basis: Array, rows: Array) -> Array:
 
 @kernel
 def add_gram(out: Array, start: int, location: Location, basis: Array, weights: Array) -> None:
-    """Add B' diag(weights) B to the square block of ``out`` that begins at [start, start]."""
+    """Add the lower triangle of B' diag(weights) B to the block that begins at out[start, start]."""
     interval, offset = location
     sums = np.zeros((len(basis), 7))
     for i in range(len(offset)):
@@ -89,15 +89,17 @@ def add_gram(out: Array, start: int, location: Location, basis: Array, weights: 
         for p in range(7):
             sums[k, p] += power
             power *= t
-    order = basis.shape[1]
     for k in range(len(basis)):
-        for j in range(order):
-            for q in range(order):
-                total = 0.0
-                for p in range(order):
-                    total += basis[k, j, p] * sums[k, p + q]
-                for other in range(order):
-                    out[start + k + j, start + k + other] += total * basis[k, other, q]
+        for j in range(basis.shape[1]):
+            # The weighted sums of B-spline j times 1, t, t^2 and t^3.
+            m0 = m1 = m2 = m3 = 0.0
+            for p in range(4):
+                entry = basis[k, j, p]
+                m0, m1 = m0 + entry * sums[k, p], m1 + entry * sums[k, p + 1]
+                m2, m3 = m2 + entry * sums[k, p + 2], m3 + entry * sums[k, p + 3]
+            for i in range(j + 1):
+                total = m0 * basis[k, i, 0] + m1 * basis[k, i, 1] + m2 * basis[k, i, 2] + m3 * basis[k, i, 3]
+                out[start + k + j, start + k + i] += total
 
 
 @kernel
@@ -120,12 +122,12 @@ def add_cross_gram(out: Array, top: int, left: int, first: Location, second: Loc
         for m in range(len(basis)):
             if sums[k, m, 0, 0] > 0:
                 for j in range(order):
-                    for q in range(order):
+                    for q in range(4):
                         for p in range(4):
                             half[m + j, p] += basis[m, j, q] * sums[k, m, p, q]
         for j in range(order):
             for column in range(len(half)):
                 total = 0.0
-                for p in range(order):
+                for p in range(4):
                     total += basis[k, j, p] * half[column, p]
                 out[top + k + j, left + column] += total

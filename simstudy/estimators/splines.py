@@ -69,10 +69,11 @@ def knots_of_sorted(ordered: Array, n_interior: int) -> Array:
 def polynomial_basis(padded: Array, degree: int) -> Array:
     """The Cox-de Boor recursion on polynomials, for knots padded with ``degree`` more at each end.
 
-    On interval k, B-spline k + j is the sum over p of ``basis[k, j, p] (x - knots[k])^p``.
+    On interval k, B-spline k + j is the sum over p of ``basis[k, j, p] (x - knots[k])^p``. There are
+    at least four powers p, so that loops over them can have a fixed length, and unroll.
     """
     order = degree + 1
-    basis = np.zeros((len(padded) - 2 * degree - 1, order, order))
+    basis = np.zeros((len(padded) - 2 * degree - 1, order, max(order, 4)))
     for k in range(len(basis)):
         left = padded[k + degree]
         basis[k, 0, 0] = 1.0

@@ -1,60 +1,80 @@
 """The search for directions along which a response varies, shared by both index models."""
 
+import math
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
-from simstudy.estimators.index_descent import LEAST_SQUARES, descend, least_squares
+from simstudy.estimators.index_descent import LEAST_SQUARES, Descent, descend, least_squares
 from simstudy.estimators.inputs import Array
 from simstudy.estimators.jit import kernel
 from simstudy.estimators.splines import clamped_basis, locate
 
 # A whitened index has variance 1 in every direction, so one set of knots serves them all.
-_KNOTS = np.array([-2.0, -0.9, -0.3, 0.3, 0.9, 2.0])
-_RANDOM_PER_DIMENSION = 10
+_KNOTS = np.array([-2.2, -1.4, -1.0, -0.6, -0.2, 0.2, 0.6, 1.0, 1.4, 2.2])
+_ROUNDS = 4
 _REFINED = 5
 _SAME_COSINE = 0.95
 _SEED = 20140  # private, so that a fit neither reads nor moves the user's random state
 
 
-def whiten(X: Array) -> tuple[Array, Array]:
-    """Z, of shape (d, n), and W, where Z' = (X - mean) W has the identity as its covariance."""
-    centred = X - X.mean(axis=0)
-    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(X))
-    standard = centred / spread
-    variances, axes = np.linalg.eigh(standard.T @ standard / len(X))
+def whiten(X: Array) -> tuple[Array, Array, float]:
+    """Z (d, n) and W, where Z' = (X - mean) W has unit covariance; and X's least correlation eigenvalue."""
+    centred = X - X.sum(axis=0) / len(X)
+    covariance = centred.T @ centred / len(X)
+    spread = np.sqrt(covariance.diagonal())
+    variances, axes = np.linalg.eigh(covariance / spread / spread[:, None])
     # The symmetric root keeps each row of Z near its own column of X. The floor is for a subsample,
     # in which columns can be collinear.
-    root = (axes / np.sqrt(np.maximum(variances, 1e-14))) @ axes.T
-    return root @ standard.T, root / spread[:, None]
+    W = (axes / np.sqrt(np.maximum(variances, 1e-14))) @ axes.T / spread[:, None]
+    return W.T @ centred.T, W, variances[0]
 
 
 def search_directions(Z: Array, v: Array, keep: int) -> list[Array]:
     """Up to ``keep`` distinct unit vectors a, best first, for which a spline in a'Z fits v well.
 
-    Z'v finds monotone links, and the eigenvectors of Z diag(v) Z' find symmetric ones.
+    Each round scores its candidates and descends from the best few. A link that oscillates has a narrow
+    optimum, so further rounds follow for as long as the best fit could be one to noise.
     """
-    v = v - v.mean()
-    v /= np.sqrt(v @ v / len(v)) or 1.0
-    linear = Z @ v
-    _, curved = np.linalg.eigh((Z * v) @ Z.T)
-    length = np.sqrt(linear @ linear)
-    candidates = np.concatenate(
-        [[linear / length] if length else curved[:0], curved.T, _random_directions(len(Z))]
-    )
-    explained = _explained(Z, v, candidates, _KNOTS, clamped_basis(_KNOTS, 3))
-    refined = [
-        descend(Z, v, start, _KNOTS, v, LEAST_SQUARES, tolerance=1e-2, max_steps=20)
-        for start in _distinct(candidates[np.argsort(-explained)], _REFINED)
-    ]
-    refined.sort(key=lambda descent: descent.objective)
+    d, n = Z.shape
+    v = v - v.sum() / n
+    v /= math.sqrt(v @ v / n) or 1.0
+    basis = clamped_basis(_KNOTS, 3)
+    refined: list[Descent] = []
+    for round_number in range(_ROUNDS):
+        candidates = _random_directions(d, round_number)
+        if round_number == 0:
+            candidates = np.concatenate([_moment_directions(Z, v), candidates])
+        explained = _explained(Z, v, candidates, _KNOTS, basis)
+        for start in _distinct(candidates[np.argsort(-explained)], _REFINED):
+            refined.append(descend(Z, v, start, _KNOTS, v, LEAST_SQUARES, tolerance=0.1, max_steps=20))
+        refined.sort(key=lambda descent: descent.objective)
+        if stands_clear(n, 2 * refined[0].objective, n_rows=n, n_parameters=len(_KNOTS) + 1 + d):
+            break
     return _distinct((descent.direction for descent in refined), keep)
 
 
-@cache
-def _random_directions(d: int) -> Array:
-    draws = np.random.default_rng(_SEED).standard_normal((_RANDOM_PER_DIMENSION * d, d))
+def stands_clear(before: float, after: float, *, n_rows: int, n_parameters: int) -> bool:
+    """Whether a ridge term lowered a sum of squares by far more than it could by fitting noise.
+
+    Fitted to noise, a searched term gains about 2 to 3 for each parameter in n log(sum of squares).
+    """
+    return after < before * math.exp(-6 * n_parameters / n_rows)
+
+
+def _moment_directions(Z: Array, v: Array) -> Array:
+    """The eigenvectors of Z diag(v) Z' find symmetric links, and Z v finds monotone ones."""
+    curved = np.linalg.eigh((Z * v) @ Z.T)[1].T
+    linear = Z @ v
+    length = math.sqrt(linear @ linear)
+    return np.concatenate([[linear / length], curved]) if length else curved
+
+
+@lru_cache(maxsize=32)
+def _random_directions(d: int, round_number: int) -> Array:
+    count = 10 * d if round_number == 0 else min(50 * d, 1000)
+    draws = np.random.default_rng([_SEED, round_number]).standard_normal((count, d))
     return draws / np.linalg.norm(draws, axis=1, keepdims=True)
 
 

@@ -109,7 +109,7 @@ def constrained_step(A: Array, system: Array, damping: float, min_sine: float) -
             change = max(shortfall / reach, -multipliers[j])
             multipliers[j] += change
             step = moved(step, moves[j], change)
-            settled &= abs(change) * reach < 1e-10
+            settled &= abs(change) * reach < 1e-10 * (1 - min_sine)
         if settled:
             break
     return step.reshape(A.shape)

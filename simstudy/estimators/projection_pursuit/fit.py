@@ -15,7 +15,7 @@ from simstudy.estimators.index_inputs import (
     whole_number,
 )
 from simstudy.estimators.inputs import Array, Columns, require_full_rank
-from simstudy.estimators.projection_pursuit.angles import smallest_angle
+from simstudy.estimators.projection_pursuit.angles import opened, smallest_angle
 from simstudy.estimators.projection_pursuit.ball import Ball, check_ball, read_ball
 from simstudy.estimators.projection_pursuit.refine import Problem, Space, Terms, spline_space
 from simstudy.estimators.projection_pursuit.result import ProjectionPursuitFit
@@ -24,6 +24,8 @@ from simstudy.estimators.spline_sums import Spline
 
 MAX_TERMS = 10
 MAX_INTERVALS = 200
+# At a right angle the constraint has no gradient to steer by. So iterate just short of it, and open last.
+_WIDEST_ANGLE = 89.99
 _USUAL_INTERVALS = (2, 3, 4, 6, 8, 11, 16, 22)
 _FINER_INTERVALS = (32, 45, 64, 90)  # tried for as long as the finest so far is the best
 
@@ -115,8 +117,9 @@ def projection_pursuit_search(
 
     location, scale = y_inside.mean(), y_inside.std()
     columns, standard = np.ascontiguousarray(inside.T), (y_inside - location) / scale
-    min_sine = math.sin(math.radians(min_angle))
-    starts = search_terms(columns, standard, min_sine, max_terms) if start is None else [start]
+    starts = (
+        search_terms(columns, standard, _working_sine(min_angle), max_terms) if start is None else [start]
+    )
     return ProjectionPursuitSearch(
         response=response,
         covariates=covariates,
@@ -164,13 +167,15 @@ class ProjectionPursuitSearch:
             (start,) = self.starts.values()
         problem = self._problem(degree, n_intervals, smoothing)
         terms, converged = problem.refine(start, tolerance=1e-7, max_steps=max_iter)
+        if self.min_angle > _WIDEST_ANGLE:
+            terms = problem.linear_fit(opened(terms.directions, math.sin(math.radians(self.min_angle))))
         if not converged:
             warnings.warn("the projection-pursuit fit did not converge", RuntimeWarning, stacklevel=3)
         return self._result(terms, problem.space, degree=degree, converged=converged, bic=bic)
 
     def _problem(self, degree: int, n_intervals: int, smoothing: float) -> Problem:
         space = spline_space(degree, n_intervals, smoothing)
-        return Problem(self.X, self.y, space, math.sin(math.radians(self.min_angle)))
+        return Problem(self.X, self.y, space, _working_sine(self.min_angle))
 
     def _bic(
         self, degree: int, n_intervals: int | None, smoothing: float
@@ -236,6 +241,10 @@ def _read_settings(
         float(smoothing),
         whole_number(max_iter, "max_iter", 1, 10**6),
     )
+
+
+def _working_sine(min_angle: float) -> float:
+    return math.sin(math.radians(min(min_angle, _WIDEST_ANGLE)))
 
 
 def _n_parameters(d: int, n_terms: int, degree: int, n_intervals: int) -> int:

@@ -100,10 +100,11 @@ class ProjectionPursuitFit:
         return labelled(self.intercept + np.sum(ridges, axis=0), new.index)
 
     def summary(self) -> Summary:
+        tried = {n_terms for n_terms, _ in self.bic}
         binding = "binds" if self.constraint_binds else "does not bind"
         facts = {
             "Rows": f"{self.nobs} in the ball, {len(self.kept) - self.nobs} dropped",
-            "Terms": self.n_terms,
+            "Terms": f"{self.n_terms} (by BIC, of up to {max(tried)})" if len(tried) > 1 else self.n_terms,
             "Splines": f"degree {self.degree}, {self.n_intervals} intervals",
             "Smallest angle": f"{self.angle:.1f} degrees (the limit of {self.min_angle:g} {binding})",
             "Intercept": f"{self.intercept:.4g}",

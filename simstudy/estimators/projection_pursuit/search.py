@@ -8,14 +8,12 @@ import numpy as np
 
 from simstudy.estimators.inputs import Array
 from simstudy.estimators.projection_pursuit.refine import Problem, Terms, spline_space
-from simstudy.estimators.start_search import search_directions, whiten
+from simstudy.estimators.start_search import search_directions, stands_clear, whiten
 
 _DEGREE, _INTERVALS, _SMOOTHING = 3, 8, 1e-3
 _CANDIDATES = 3
 _FIRST_ROWS = 1000
 _SEED = 1991
-# A term that fits noise gains about 3 per parameter in m log(Q), so one that gains this much is real.
-_CLEAR_GAIN = 10
 
 
 def search_terms(X: Array, y: Array, min_sine: float, most_terms: int) -> list[Array]:
@@ -27,12 +25,12 @@ def search_terms(X: Array, y: Array, min_sine: float, most_terms: int) -> list[A
     sample = next(samples)
     found = [np.empty((0, len(X)))]
     while len(found) <= most_terms:
-        terms = sample.extend(found[-1])
+        terms = sample.add(found[-1])
         if len(sample.problem.y) < len(y) and not sample.is_clear(terms, found[-1]):
             sample = next(samples)
             found[-1] = sample.refine(found[-1]).directions if len(found) > 1 else found[-1]
         else:
-            found.append(terms.directions)
+            found.append(sample.sweep(terms).directions)
     return found[1:]
 
 
@@ -56,9 +54,9 @@ class _Sample:
             fits.append(self.refine(np.concatenate([A, [direction / math.sqrt(direction @ direction)]])))
         return min(fits, key=lambda terms: terms.objective)
 
-    def extend(self, A: Array) -> Terms:
-        best = self.add(A)
-        for _ in range(2 if len(A) else 0):
+    def sweep(self, best: Terms) -> Terms:
+        """Try to replace each term in turn, and once more if that lowered Q by 1%."""
+        for _ in range(2 if len(best.directions) > 1 else 0):
             before = best.objective
             due = 0
             for _ in range(len(best.directions)):
@@ -74,12 +72,14 @@ class _Sample:
     def is_clear(self, terms: Terms, without: Array) -> bool:
         d, m = self.Z.shape
         before = self.refine(without).objective if len(without) else m * self.problem.y.var()
-        return before > terms.objective * math.exp(_CLEAR_GAIN * (_INTERVALS + _DEGREE + d) / m)
+        return stands_clear(before, terms.objective, n_rows=m, n_parameters=_INTERVALS + _DEGREE + d)
 
 
 def _growing_samples(X: Array, y: Array, min_sine: float) -> Iterator[_Sample]:
     def sample(X: Array, y: Array) -> _Sample:
-        return _Sample(Problem(X, y, spline_space(_DEGREE, _INTERVALS, _SMOOTHING), min_sine), *whiten(X.T))
+        return _Sample(
+            Problem(X, y, spline_space(_DEGREE, _INTERVALS, _SMOOTHING), min_sine), *whiten(X.T)[:2]
+        )
 
     size = _FIRST_ROWS
     while size < len(y):

@@ -45,6 +45,8 @@ _LOSSES = {
 _PILOT_LOSS: Loss = (QUANTILE, 0.1, 0.5)
 _SMALLEST_SCALE = 1e-6  # as a share of y's, for data without noise
 _FAR = 1e6
+_ROUGH = 0.02  # the tolerance of a fit that only starts another or enters BIC, in units of log-likelihood
+_WIDEST_GAP = 0.8  # as a share of the index's range
 
 
 def fit_single_index(
@@ -81,14 +83,15 @@ def single_index_pilot(y: Any, X: Any, *, start: Any = None) -> "SingleIndexPilo
     if d < 2:
         raise ValueError("X needs two or more columns: with one there is no direction to estimate")
     _require_rows(n, d, n_knots=0)
-    require_full_rank(covariates)
+    Z, W, least_eigenvalue = whiten(covariates.values)
+    if least_eigenvalue < 1e-8:  # otherwise the exact test is sure to pass
+        require_full_rank(covariates)
     location = _median(response.values[:, 0])
     centred = response.values[:, 0] - location
     spread = _madn(centred)
     if spread == 0:
         raise ValueError(f"y has no robust scale: more than half of its values equal {location:g}")
 
-    Z, W = whiten(covariates.values)
     if start is None:
         (direction,) = search_directions(Z, _ranks(centred), keep=1)
     else:
@@ -107,7 +110,7 @@ def single_index_pilot(y: Any, X: Any, *, start: Any = None) -> "SingleIndexPilo
             knots,
             fitted / scale,
             _PILOT_LOSS,
-            tolerance=1e-3,
+            tolerance=_ROUGH,
             max_steps=50,
             hold_direction=first,
         )
@@ -154,7 +157,7 @@ class SingleIndexPilot:
         def rough_fit(count: int) -> Descent:
             knots = knots_of_sorted(ordered, count)
             return descend(
-                self.Z, y, self.direction, knots, self.fitted, rho, tolerance=1e-3, max_steps=max_iter
+                self.Z, y, self.direction, knots, self.fitted, rho, tolerance=_ROUGH, max_steps=max_iter
             )
 
         if n_knots is None:
@@ -171,6 +174,14 @@ class SingleIndexPilot:
         fit = self._result(final, y, rho, loss=loss, cov_type=cov_type, bic=bic)
         if not fit.converged:
             warnings.warn("the single-index fit did not converge", RuntimeWarning, stacklevel=3)
+        ordered = np.sort(final.direction @ self.Z)
+        if np.diff(ordered).max() > _WIDEST_GAP * (ordered[-1] - ordered[0]):
+            warnings.warn(
+                "the index has split into clusters, each with a link of its own, so beta may mean little. "
+                "Look for a discrete column or an outlying row of X",
+                RuntimeWarning,
+                stacklevel=3,
+            )
         if np.isnan(fit.covariance).any():
             raise ValueError(
                 "too few residuals lie near 0 for cov_type='sandwich'; use 'model' or fewer knots"
@@ -207,7 +218,7 @@ class SingleIndexPilot:
             _x_beta=x_beta,
             _resid=self.response.values[:, 0] - self.location - self.scale * final.fitted,
             _fitted=self.location + self.scale * final.fitted,
-            _weights=loss_terms(y, final.fitted, rho)[2],
+            _weights=loss_terms(y, final.fitted, rho)[3],
             **facts,
         )
 
@@ -283,5 +294,7 @@ def _madn(values: Array) -> float:
 
 def _ranks(values: Array) -> Array:
     """Ties share their mean rank, so the order of the rows does not matter."""
-    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(sizes) - sizes / 2)[group]
+    order = values.argsort()
+    ordered, ranks = values[order], np.empty(len(values))
+    ranks[order] = (ordered.searchsorted(ordered, "left") + ordered.searchsorted(ordered, "right")) / 2
+    return ranks

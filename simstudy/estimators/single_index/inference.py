@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.estimators.index_descent import BISQUARE, HUBER, QUANTILE, Descent, Loss, loss_terms
+from simstudy.estimators.index_descent import QUANTILE, Descent, Loss, least_squares, loss_terms
 from simstudy.estimators.inputs import Array
 from simstudy.estimators.spline_sums import evaluate
-from simstudy.estimators.splines import clamped_basis, design_matrix, locate
+from simstudy.estimators.splines import clamped_basis, locate
 
 # Information below this share of its natural size is rounding error.
 _SINGULAR = 1e-9
@@ -33,14 +33,8 @@ def scores(y: Array, fitted: Array, loss: Loss, n_parameters: int) -> Scores:
     kind, k, tau = loss
     r = y - fitted
     if kind == QUANTILE:
-        return Scores(tau - (r < 0), _density_terms(r, tau, n_parameters, narrowest=k))
-    _, psi, weights = loss_terms(y, fitted, loss)
-    if kind == HUBER:
-        derivative = (np.abs(r) <= k).astype(float)
-    elif kind == BISQUARE:
-        derivative = 5 * weights - 4 * np.sqrt(weights)  # v (5 v - 4), as the weight is v^2
-    else:
-        derivative = weights
+        return Scores(np.where(r < 0, tau - 1, tau), _density_terms(r, tau, n_parameters, narrowest=k))
+    _, psi, derivative, _ = loss_terms(y, fitted, loss)
     return Scores(psi * np.sqrt(len(r) / (len(r) - n_parameters)), derivative)
 
 
@@ -64,25 +58,31 @@ def direction_covariances(Z: Array, fit: Descent, score: Scores, to_beta: Array)
         model     (mean psi^2 / (mean psi')^2) (V'V)^-1
         sandwich  A^-1 (V' diag(psi^2) V) A^-1,  A = V' diag(psi') V
     """
-    a = fit.direction
-    u = a @ Z
-    _, slopes = evaluate(locate(u, fit.knots), clamped_basis(fit.knots, 3), fit.coefficients)
-    V = (Z - np.outer(a, u)) * slopes
-    B = design_matrix(u, fit.knots)
-    V -= np.linalg.lstsq(B.T @ B, B.T @ V.T)[0].T @ B.T
-
-    size = slopes @ slopes
-    along = size * np.outer(a, a)  # fills V's null space, and to_beta removes it again
-    information = V @ V.T + along
-    if not np.linalg.eigvalsh(information)[0] > _SINGULAR * size:
+    V, size = _efficient_rows(Z, fit.direction, fit.knots, fit.coefficients)
+    along = size * fit.direction[:, None] * fit.direction  # fills V's null space; to_beta removes it again
+    values, axes = np.linalg.eigh(np.array([V @ V.T, (V * score.derivative) @ V.T]) + along)
+    if not values[0, 0] > _SINGULAR * size:
         raise ValueError(
             "the direction is not identified: others fit exactly as well. X has too few distinct rows "
             "(it needs a continuous column), or the fitted link is flat"
         )
-    model = to_beta @ np.linalg.cholesky(np.linalg.inv(information))
-    bread = (V * score.derivative) @ V.T + along
-    sandwich = np.full_like(bread, np.nan)  # for when too few rows have psi' > 0
-    if np.linalg.eigvalsh(bread)[0] > _SINGULAR * size:
-        influence = to_beta @ np.linalg.inv(bread) @ (V * score.psi)
-        sandwich = influence @ influence.T
-    return {"model": score.variance / score.curvature**2 * (model @ model.T), "sandwich": sandwich}
+    root = to_beta @ axes[0] / np.sqrt(values[0])
+    if values[1, 0] > _SINGULAR * size:
+        influence = (to_beta @ axes[1] / values[1]) @ axes[1].T @ (V * score.psi)
+    else:  # too few rows have psi' > 0
+        influence = np.full_like(root, np.nan)
+    return {
+        "model": score.variance / score.curvature**2 * (root @ root.T),
+        "sandwich": influence @ influence.T,
+    }
+
+
+def _efficient_rows(Z: Array, a: Array, knots: Array, coefficients: Array) -> tuple[Array, float]:
+    """V', and the sum of squared slopes, which is the natural size of V'V."""
+    u = a @ Z
+    location, basis = locate(u, knots), clamped_basis(knots, 3)
+    _, slopes = evaluate(location, basis, coefficients)
+    V = (Z - a[:, None] * u) * slopes
+    for row in V:
+        row -= evaluate(location, basis, least_squares(location, basis, row)[0])[0]
+    return V, float(slopes @ slopes)
