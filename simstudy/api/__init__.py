@@ -1,0 +1,1 @@
+"""The calls that users make, which join the engine, the results and the reports."""

@@ -1,0 +1,1 @@
+"""Studies from YAML files and Hydra's config groups."""

@@ -1,0 +1,1 @@
+"""Plans what is missing, runs it on a backend, and stores the results."""

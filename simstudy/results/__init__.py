@@ -1,0 +1,1 @@
+"""Performance measures and the xarray grids that hold them."""

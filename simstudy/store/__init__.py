@@ -1,0 +1,1 @@
+"""Replications on disk or in memory. ``docs/store.md`` describes the format."""

@@ -1,0 +1,1 @@
+"""What a study is: its design, estimators, truth and random streams."""

@@ -1,0 +1,3 @@
+# @package _global_
+# The study as it is written.
+profile: full

@@ -1,0 +1,54 @@
+"""A check of simulation results for users' own test suites."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from simstudy.results.grids import Grids
+from simstudy.results.verdicts import Z_LIMIT
+from simstudy.study.design import as_list, describe
+from simstudy.study.errors import number, require_known
+from simstudy.study.names import MEASURES, SHARES
+
+
+def assert_within_mcse(
+    results: Grids, measure: str, value: float, *, max_failed: float = 0.0, level: float = 0.95, **where: Any
+) -> None:
+    """Assert that a measure is within Monte Carlo error of ``value`` in every cell that ``where`` picks.
+
+    ``where`` names levels of factors, ``variant`` and ``estimand``. One cell may be three errors off; with
+    more, the limit widens so that a correct method still fails only 0.27% of seeds. A cell also fails if
+    it lacks the measure, is partial, or has more than the share ``max_failed`` of its fits failed.
+    """
+    __tracebackhide__ = True
+    require_known("measure", [measure], MEASURES)
+    value, grid = number("value", value), results.shared_summary(level=level)
+    require_known("dimension", where, grid.n_ok.dims)
+    for name, keys in where.items():
+        require_known(f"level of {name}:", as_list(keys), grid[name].values.tolist())
+    grid = grid.sel({name: as_list(keys) for name, keys in where.items()})
+    ours, error, n_ok, n_failed, n_missing = (
+        grid[name].values for name in (measure, f"{measure}_mcse", "n_ok", "n_failed", "n_missing")
+    )
+    is_cell = n_ok + n_failed + n_missing > 0
+    if not is_cell.any():
+        raise AssertionError(f"the design has no cell at {where}")
+    limit = -NormalDist().inv_cdf(NormalDist().cdf(-Z_LIMIT) / is_cell.sum())
+    with np.errstate(all="ignore"):
+        slack = 0.0
+        if measure in SHARES:  # the error at the value asserted, with a continuity correction
+            count = grid[SHARES[measure]].values
+            error, slack = np.sqrt(value * (1 - value) / count), 0.5 / count
+        is_close = np.abs(ours - value) <= limit * error + slack
+    is_bad = is_cell & (~is_close | (n_missing > 0) | (n_failed > max_failed * (n_ok + n_failed)))
+    lines = []
+    for cell in map(tuple, np.argwhere(is_bad)[:20]):
+        place = describe(
+            {str(dim): grid[dim].values[i].item() for dim, i in zip(grid.n_ok.dims, cell, strict=True)}
+        )
+        counts = f"{n_ok[cell]} fits ok, {n_failed[cell]} failed, {n_missing[cell]} missing"
+        lines.append(f"  {place}: {ours[cell]:.4g} ± {error[cell]:.2g} ({counts})")
+    if lines:
+        head = f"{measure} is not within {limit:.1f} Monte Carlo errors of {value:g}, or fits failed or are missing"
+        raise AssertionError("\n".join([f"{head}, in {is_bad.sum()} of {is_cell.sum()} cells:", *lines]))

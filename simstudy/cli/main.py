@@ -1,0 +1,81 @@
+"""Parses the command line. A command's module is imported only when it runs, so that help is instant."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from simstudy import __version__
+
+_INTERRUPTED = 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="simstudy", description="Fast, reproducible Monte Carlo simulation studies."
+    )
+    parser.add_argument("--version", action="version", version=f"simstudy {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, handler: str, text: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=text, description=text)
+        sub.set_defaults(handler=handler)
+        if handler.startswith("studies"):
+            sub.add_argument("study", metavar="STUDY", help="a shipped study's name, or a YAML file")
+            sub.add_argument(
+                "overrides",
+                nargs="*",
+                metavar="key=value",
+                help="as reps=100 'factors.n=[20,50]' profile=smoke",
+            )
+        elif handler.startswith(("folders", "reporting")):
+            sub.add_argument("folder", metavar="FOLDER", help="a run's folder")
+        return sub
+
+    run = command("run", "studies.run", "compute what is missing, then summarise")
+    run.add_argument("--dry-run", action="store_true", help="estimate time and disk from a short pilot")
+    command("list", "listing.list_studies", "list the shipped studies and config groups")
+    command("config", "studies.show_config", "check a study, and print its composed config")
+    new = command("new", "template.new", "write a small working study to start from")
+    new.add_argument("name", metavar="NAME")
+    command("status", "folders.status", "show what is done, missing and failed")
+    replay = command("replay", "studies.replay_fit", "make one fit again in this process")
+    replay.add_argument("--rep", type=int, required=True, help="the replication, from 0")
+    replay.add_argument("--variant", required=True, help="as 'capped(q=0.9)'")
+    replay.add_argument(
+        "--at", action="append", default=[], metavar="FACTOR=LEVEL", help="once for each factor"
+    )
+    replay.add_argument("--pdb", action="store_true", help="open the debugger where the fit fails")
+    command("check", "folders.check", "compare the results with the published values")
+    command("report", "reporting.report", "remake all tables, figures and report.html")
+    clean = command("clean", "folders.clean_folder", "remove superseded results, after showing them")
+    clean.add_argument(
+        "--all",
+        action="store_true",
+        help="also the levels, estimators and seeds that the latest run left out",
+    )
+    clean.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    options, extra = parser.parse_known_args(arguments)
+    if extra and hasattr(options, "overrides") and not any(text.startswith("-") for text in extra):
+        options.overrides += extra  # those that follow an option
+    elif extra:
+        parser.error(f"unrecognised arguments: {' '.join(extra)}")
+    from simstudy.study.errors import StudyError
+
+    module, name = options.handler.split(".")
+    try:
+        return getattr(importlib.import_module(f"simstudy.cli.{module}"), name)(options) or 0
+    except StudyError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1

@@ -1,0 +1,61 @@
+"""The commands that take a study: run, config and replay."""
+
+import pdb
+import time
+from argparse import Namespace
+
+import yaml
+
+from simstudy.api.running import rehearse
+from simstudy.cli.reporting import after_run
+from simstudy.config.loading import configure
+from simstudy.engine.progress import tell
+from simstudy.engine.recorder import user_traceback
+from simstudy.engine.replay import replay
+from simstudy.study.errors import StudyError
+
+
+def run(options: Namespace) -> None:
+    configured = configure(options.study, options.overrides)
+    settings = configured.settings
+    if options.dry_run or configured.config.get("dry_run"):
+        print(rehearse(configured.study, settings))
+        return
+    began = time.monotonic()
+    results = configured.run()
+    done = f"Made {results.fits_made:,} fits in {time.monotonic() - began:.1f} s."
+    if settings.shard is not None:
+        tell(f"{done} Shard {settings.shard} is stored; a run without shard fills any gaps and summarises.")
+        return
+    tell(done + (f" Results are in {settings.out}." if settings.out else ""))
+    after_run(results, draw=configured.config["profile"] != "smoke")
+
+
+def show_config(options: Namespace) -> None:
+    config = configure(options.study, options.overrides).shareable
+    print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None), end="")
+
+
+def replay_fit(options: Namespace) -> int:
+    configured = configure(options.study, options.overrides)
+    where = {}
+    for text in options.at:
+        name, equals, level = text.partition("=")
+        if not equals:
+            raise StudyError(f"--at takes FACTOR=LEVEL, not {text!r}")
+        # Levels are matched as text, but 1.0 is the level 1.
+        known = {str(key): key for key in configured.study.levels.get(name, [])}
+        where[name] = known.get(level, level)
+    try:
+        made = replay(
+            configured.study, options.variant, rep=options.rep, seed=configured.config["seed"], where=where
+        )
+    except StudyError:
+        raise
+    except Exception as error:
+        tell(user_traceback(error).rstrip())
+        if options.pdb:
+            pdb.post_mortem(error.__traceback__)
+        return 1
+    print(made.returned)
+    return 0

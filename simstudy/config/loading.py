@@ -1,0 +1,58 @@
+"""A study and its run settings, from a shipped name or a YAML file and overrides."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from simstudy.api.results import Results
+from simstudy.api.running import Settings, execute
+from simstudy.config.building import build_study
+from simstudy.config.composing import RUN_KEYS, compose_study
+from simstudy.config.objects import modules_from
+from simstudy.study.errors import StudyError
+from simstudy.study.study import Study
+
+# These say where and how a run is made, so a replay needs none of them.
+_NOT_FOR_REPLAY = ("out", "backend", "workers", "timeout", "progress", "shard", "dry_run")
+
+
+@dataclass(frozen=True)
+class Configured:
+    study: Study
+    config: dict[str, Any]
+    shareable: dict[str, Any]
+    command: list[str]
+
+    @property
+    def settings(self) -> Settings:
+        if self.config.get("reps") is None:
+            raise StudyError("the config has no reps; add it, or give it as reps=1000")
+        if not isinstance(self.config["out"], str | None) or self.config["out"] == "":
+            raise StudyError(f"out must be a folder's path, not {self.config['out']!r}")
+        return Settings(**{key: self.config[key] for key in RUN_KEYS if key in self.config})
+
+    def run(self) -> Results:
+        return execute(self.study, self.settings, self.command, self.shareable)
+
+
+def configure(source: str | os.PathLike[str], overrides: Sequence[str]) -> Configured:
+    composed = compose_study(os.fspath(source), overrides)
+    with modules_from(composed.module_folders):
+        study = build_study(composed.config)
+    kept = [
+        text
+        for text in overrides
+        if text.lstrip("+").partition("=")[0].partition(".")[0] not in _NOT_FOR_REPLAY
+    ]
+    return Configured(study, composed.config, composed.shareable, [os.fspath(source), *kept])
+
+
+def load_study(source: str | os.PathLike[str], *overrides: str) -> Study:
+    """A shipped study by name, or a YAML file's: ``load_study("efficiency_gain", "factors.C=[1]")``."""
+    return configure(source, overrides).study
+
+
+def run_config(source: str | os.PathLike[str], *overrides: str) -> Results:
+    """What ``simstudy run`` does, but for the figures: ``run_config("study.yaml", "profile=smoke")``."""
+    return configure(source, overrides).run()

@@ -1,0 +1,86 @@
+"""How a file, a profile or an override changes the config beneath it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from simstudy.study.design import as_list
+from simstudy.study.errors import StudyError, unknown
+
+# Finds a level by its factor's name and its own in the shipped groups, as error/t3; None if there is none.
+LevelSource = Callable[[str, Any], Any]
+_FUNCTION_KEYS = {"dgp": "draw", "estimators": "fit"}
+
+
+def merge(base: Any, change: Any, shipped: LevelSource, path: tuple[Any, ...] = ()) -> Any:
+    """Mappings merge, and null removes an entry. A list picks among named levels; all else replaces."""
+    is_levels = (len(path) > 1 and path[0] == "factors" and isinstance(path[-1], str) and len(path) <= 2) or (
+        len(path) == 4 and path[2] == "sweep"
+    )
+    if is_levels and isinstance(base, dict) and "by" not in base and not isinstance(change, dict):
+        return {name: _named_level(base, path, name, shipped) for name in as_list(change)}
+    if not isinstance(change, dict):
+        return change
+    if path == ("factors",) and isinstance(base, list):
+        return [merge(grid, change, shipped, path) for grid in base]
+    if isinstance(base, str) and len(path) == 1 + (path[0] == "estimators") and path[0] in _FUNCTION_KEYS:
+        base = {_FUNCTION_KEYS[path[0]]: base}
+    if not isinstance(base, dict) or change.get("_target_", base.get("_target_")) != base.get("_target_"):
+        return change
+    merged = dict(base)
+    for key, value in change.items():
+        if value is None and path and _is_removable(path) and key in merged:
+            del merged[key]
+        elif value is None and path in (("factors",), ("estimators",)):
+            raise unknown(f"entry of {path[0]} to remove:", key, merged)
+        else:
+            merged[key] = merge(merged.get(key), value, shipped, (*path, key))
+    return merged
+
+
+def _is_removable(path: tuple[Any, ...]) -> bool:
+    """Inside ``args`` or a ``_target_`` node, null is the value None."""
+    return (
+        (len(path) == 1 and path[0] != "truth")
+        or (len(path) == 2 and path[0] == "factors")
+        or path[-1] == "sweep"
+    )
+
+
+def _named_level(levels: dict[Any, Any], path: tuple[Any, ...], name: Any, shipped: LevelSource) -> Any:
+    if not isinstance(name, list | dict) and name in levels:
+        return levels[name]
+    if (found := shipped(path[-1], name)) is None:
+        raise unknown(f"level of {'.'.join(path)}:", name, levels)
+    return found
+
+
+def apply_override(
+    config: dict[str, Any], key: str, value: Any, may_add: bool, shipped: LevelSource
+) -> dict[str, Any]:
+    """``a.b.c=value``. A misspelt last key is left to the checks that know the valid ones."""
+    return _applied(config, key.split("."), value, may_add, shipped, ())
+
+
+def _applied(
+    node: Any, keys: Sequence[str], value: Any, may_add: bool, shipped: LevelSource, path: tuple[str, ...]
+) -> Any:
+    key, *rest = keys
+    if isinstance(node, list) and key.isdigit():
+        if int(key) >= len(node):
+            raise StudyError(f"{'.'.join(path)} has no entry {key}; it has {len(node)}, counted from 0")
+        entry = _applied(node[int(key)], rest, value, may_add, shipped, path) if rest else value
+        return [entry if index == int(key) else old for index, old in enumerate(node)]
+    if rest and isinstance(node, dict) and isinstance(node.get(key), dict | list):
+        return {**node, key: _applied(node[key], rest, value, may_add, shipped, (*path, key))}
+    if (
+        rest
+        and path
+        and isinstance(node, dict)
+        and key not in node
+        and not may_add
+        and key not in ("args", "sweep")
+    ):
+        raise unknown(f"key in {'.'.join(path)}:", key, node)
+    for inner in reversed(rest):
+        value = {inner: value}
+    return merge(node, {key: value}, shipped, path)

@@ -1,0 +1,114 @@
+"""Process-wide state through which one call could reach the next: random generators and error settings."""
+
+import os
+import random
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from simstudy.study.seeds import HashedSeed
+
+GLOBAL_GENERATORS = (np.random.normal.__self__, random.random.__self__)  # type: ignore[attr-defined]
+GENERATOR_TYPES = (np.random.BitGenerator, np.random.RandomState, random.Random)
+# More threads change the last bits, and cost many times the CPU beside other workers.
+ONE_THREAD = dict.fromkeys(
+    [
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "BLIS_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+    ],
+    "1",
+)
+_NUMPY_ERRORS: Any = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
+
+
+class Ambient:
+    """The global generators, those that the study's code holds, and NumPy's and Python's warning settings."""
+
+    def __init__(self, generators: Sequence[Any]) -> None:
+        self._generators = [*GLOBAL_GENERATORS, *generators]
+        self._filters: list[Any] = []
+        self.warnings: list[str] = []
+
+    def reset(self, key: bytes, rep: int) -> None:
+        """Make it all a function of the stream's key and the replication."""
+        for index, generator in enumerate(self._generators):
+            seed: Any = HashedSeed(b"ambient%d:%d:" % (index, rep) + key)
+            if isinstance(generator, np.random.BitGenerator):
+                generator.state = type(generator)(seed).state  # type: ignore[abstract]
+            else:
+                words = seed.generate_state(4, np.uint64)
+                generator.seed(words.tobytes() if isinstance(generator, random.Random) else words.view("<u4"))
+        np.seterr(**_NUMPY_ERRORS)
+        if warnings.filters != self._filters:
+            warnings.resetwarnings()
+            warnings.simplefilter("always")
+            for category in (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning):
+                warnings.simplefilter("ignore", category)
+            self._filters = list(warnings.filters)
+
+    def generator_states(self) -> list[Any]:
+        return [_comparable(_state(generator)) for generator in self._generators]
+
+    def snapshot(self) -> list[Any]:
+        return [self.generator_states(), np.geterr(), list(warnings.filters)]
+
+    @contextmanager
+    def borrowed(self, collect_warnings: bool = True) -> Iterator[None]:
+        """Collect warnings in :attr:`warnings`, and put everything back afterwards."""
+        states = [_state(generator) for generator in self._generators]
+        with warnings.catch_warnings(), np.errstate():
+            if collect_warnings:
+                warnings.showwarning = self._note
+            try:
+                yield
+            finally:
+                for generator, state in zip(self._generators, states, strict=True):
+                    _restore(generator, state)
+
+    def _note(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
+        if not self.warnings:
+            self.warnings.append(f"{category.__name__}: {message}")
+
+
+def _state(generator: Any) -> Any:
+    if isinstance(generator, np.random.RandomState):
+        return generator.get_state(legacy=False)
+    return generator.getstate() if isinstance(generator, random.Random) else generator.state
+
+
+def _restore(generator: Any, state: Any) -> None:
+    if isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    elif isinstance(generator, random.Random):
+        generator.setstate(state)
+    else:
+        generator.state = state
+
+
+def _comparable(state: Any) -> Any:
+    if isinstance(state, dict):
+        return [_comparable(entry) for entry in state.values()]
+    return state.tobytes() if isinstance(state, np.ndarray) else state
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """In this process: the libraries that are loaded, and through the environment those that load later."""
+    before = {name: os.environ.get(name) for name in ONE_THREAD}
+    os.environ.update(ONE_THREAD)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

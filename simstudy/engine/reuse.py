@@ -1,0 +1,158 @@
+"""Decides which stored results still hold, and says why the others do not."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.engine.work import Block, Job, Workload
+from simstudy.store.chunk import ERROR, INFERENCE, NONFINITE, OK, TIMEOUT, Chunk, Series
+from simstudy.store.manifest import Manifest
+from simstudy.store.store import Store
+
+# Another CPU's last bits, grown through an iterative fit, are no reason to recompute.
+_TOLERANCE = 1e-7
+
+
+class _Probe(NamedTuple):
+    """One stored fit, and the block that makes it again."""
+
+    block: Block
+    chunk: Chunk
+    row: int
+    column: int
+
+
+def spot_check(
+    workload: Workload,
+    store: Store,
+    compute: Callable[[list[Block]], list[Chunk]],
+    tell: Callable[[str], None],
+) -> Manifest:
+    """The manifest with each estimator's generation: the newest whose stored fit can be made again.
+
+    This catches what no fingerprint sees, such as a changed data file or environment variable.
+    """
+    manifest = workload.manifest
+    scenarios = {(s.identity, s.inputs): index for index, s in enumerate(manifest.scenarios)}
+    stored: dict[str, dict[int, list[Series]]] = {name: {} for name in manifest.estimators}
+    for series in store.all_series():
+        if series.estimator in stored and series.code == manifest.estimators[series.estimator].code:
+            usable = stored[series.estimator].setdefault(series.generation, [])
+            if series.seed == manifest.seed and (series.scenario, series.inputs) in scenarios:
+                usable.append(series)
+    probes = {
+        (name, generation): _choose_probe(workload, store, found, scenarios)
+        for name, generations in stored.items()
+        for generation, found in generations.items()
+    }
+    blocks = list(dict.fromkeys(probe.block for probe in probes.values() if probe))
+    fresh = {
+        (c.series._replace(generation=0), c.start, *c.layout.points): c
+        for c in (compute(blocks) if blocks else [])
+    }
+
+    def holds(probe: _Probe) -> bool:
+        point = list(probe.chunk.layout.points)[probe.row]
+        return _agrees(probe, fresh[probe.chunk.series._replace(generation=0), probe.block.start, point])
+
+    entries = {}
+    for name, entry in manifest.estimators.items():
+        newest_first = sorted(stored[name], reverse=True)
+        checked = {g: probe for g in newest_first if (probe := probes[name, g])}
+        generation = next((g for g, probe in checked.items() if holds(probe)), None)
+        if generation is None and checked:
+            generation = newest_first[0] + 1
+            tell(
+                f"Recomputing {name}: its code is the same, but a stored replication came out differently. "
+                "Has a data file or an environment variable changed, or does it draw from an unseeded generator?"
+            )
+        entries[name] = entry._replace(
+            generation=max(newest_first, default=0) if generation is None else generation
+        )
+    return dataclasses.replace(manifest, estimators=entries)
+
+
+def _choose_probe(
+    workload: Workload, store: Store, candidates: list[Series], scenarios: dict[tuple[str, str], int]
+) -> _Probe | None:
+    """The oldest fit that is still wanted: one that succeeded, if there is one, and never one that hung."""
+    for statuses in ((OK,), (ERROR, NONFINITE)):
+        for series in candidates:
+            scenario = scenarios[series.scenario, series.inputs]
+            points = workload.manifest.estimators[series.estimator].points(scenario)
+            is_batched = workload.model.estimators[series.estimator].is_batched
+            for chunk in store.chunks(series):
+                status = chunk.content().arrays["status"][:, 0]
+                for index, point in enumerate(points):
+                    if (row := chunk.layout.points.get(point.id)) is None:
+                        continue
+                    if len(columns := np.flatnonzero(np.isin(status[row], statuses))):
+                        rep = chunk.start + int(columns[0])
+                        job = Job(series.estimator, (index,), is_batched)
+                        return _Probe(Block(scenario, rep, rep + 1, (job,)), chunk, row, int(columns[0]))
+    return None
+
+
+def _numbers(chunk: Chunk, row: int, column: int) -> dict[tuple[str, str], float]:
+    arrays = chunk.content().arrays
+    return {
+        (name, label): value
+        for name in arrays.keys() & {"estimate", "truth", *INFERENCE}
+        for label, index in chunk.layout.entries.items()
+        if not np.isnan(value := float(arrays[name][0 if name == "truth" else row, index, column]))
+    }
+
+
+def _agrees(probe: _Probe, fresh: Chunk) -> bool:
+    status = fresh.content().arrays["status"].item()
+    if status == TIMEOUT:  # says nothing of the numbers
+        return True
+    if status != probe.chunk.content().arrays["status"][probe.row, 0, probe.column]:
+        return False
+    if status == ERROR:
+        return True
+    old, new = _numbers(probe.chunk, probe.row, probe.column), _numbers(fresh, 0, 0)
+    if not {key for key in old if key[0] != "truth"} <= new.keys() <= old.keys():
+        return False
+    scale = max(
+        (abs(value) for (name, _), value in new.items() if name == "estimate" and np.isfinite(value)),
+        default=0,
+    )
+    return all(np.isclose(old[key], value, rtol=_TOLERANCE, atol=1e-12 * scale) for key, value in new.items())
+
+
+def reasons(old: Manifest, new: Manifest, to_compute: set[str]) -> Iterator[str]:
+    """Why the estimators ``to_compute`` cannot use the latest run's results."""
+    causes: dict[str, list[str]] = {}
+    for name, entry in new.estimators.items():
+        if name in to_compute and name in old.estimators:
+            if old.estimators[name].code != entry.code:
+                causes.setdefault(_changes(old.estimators[name].parts, entry.parts), []).append(name)
+            elif _redefined_points(old, new, name):
+                causes.setdefault("the object behind a tuning value changed", []).append(name)
+    for cause, names in causes.items():
+        yield f"Recomputing {', '.join(names)}: {cause}."
+    inputs = {scenario.identity: scenario.inputs for scenario in old.scenarios}
+    changed = [s for s in new.scenarios if inputs.get(s.identity, s.inputs) != s.inputs]
+    if changed and to_compute:
+        yield f"Recomputing {len(changed):,} of the scenarios: the object or type of a level, or the truth, changed."
+
+
+def _changes(old: dict[str, str], new: dict[str, str]) -> str:
+    changed = [name for name in new if name in old and old[name] != new[name]]
+    described = [
+        f"{name} ({old[name]} to {new[name]})" if name.startswith(("library", "Python")) else name.strip()
+        for name in changed or sorted(old.keys() ^ new.keys())
+    ]
+    return (
+        ", ".join(described[:5])
+        + (f" and {len(described) - 5} more" if len(described) > 5 else "")
+        + " changed"
+    )
+
+
+def _redefined_points(old: Manifest, new: Manifest, name: str) -> bool:
+    ids = {str(point.tuning): point.id for grid in old.estimators[name].grids for point in grid}
+    return any(ids.get(str(p.tuning), p.id) != p.id for grid in new.estimators[name].grids for p in grid)

@@ -1,0 +1,83 @@
+"""What a run and the command line say of failures, progress and published values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from simstudy.results.grids import Grids
+from simstudy.results.problems import Problem
+from simstudy.results.verdicts import Verdict
+from simstudy.study.design import describe
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def fits_wanted(grids: Grids) -> Counter[str]:
+    manifest = grids.manifest
+    return Counter(
+        {
+            name: sum(len(entry.points(scenario)) * reps for scenario, reps in enumerate(manifest.reps))
+            for name, entry in manifest.estimators.items()
+        }
+    )
+
+
+def problem_lines(grids: Grids) -> Iterator[str]:
+    """For each estimator and kind of problem: the count, and the first case with how to replay it."""
+    groups: dict[tuple[str, str], list[Problem]] = defaultdict(list)
+    for problem in grids.problems:
+        groups[problem.estimator, problem.status].append(problem)
+    wanted = fits_wanted(grids)
+    for (estimator, status), problems in groups.items():
+        first, count = problems[0], sum(problem.fits for problem in problems)
+        where = describe({**grids.manifest.scenarios[first.scenario].keys, "rep": first.rep})
+        what = "warned" if status == "warning" else f"failed ({status})"
+        yield f"{estimator}: {count:,} of {wanted[estimator]:,} fits {what}. First, at {where}: {first.message}"
+        if status != "warning":
+            yield f"  {grids.replay_command(first)}"
+
+
+def status_text(grids: Grids) -> str:
+    """Fits by estimator and status."""
+    summary = grids.shared_summary()
+    # A fit is missing for all of its estimands or none.
+    by_variant = summary.n_missing.values.max(axis=-1).reshape(-1, summary.sizes["variant"]).sum(axis=0)
+    kinds = ("error", "nonfinite", "timeout", "crash")
+    counts = Counter[tuple[str, str]]()
+    for problem in grids.problems:
+        counts[problem.estimator, problem.status] += problem.fits
+    rows = [["estimator", "wanted", "done", "missing", "failed", *kinds]]
+    for name, wanted in fits_wanted(grids).items():
+        missing = int(by_variant[summary.estimator.values == name].sum())
+        failed = [counts[name, kind] for kind in kinds]
+        rows.append(
+            [name, *(f"{count:,}" for count in (wanted, wanted - missing, missing, sum(failed), *failed))]
+        )
+    return columns(rows)
+
+
+def with_error(value: float, mcse: float) -> str:
+    """Two digits of the error, and the value to the same place.
+
+    >>> with_error(0.85612, 0.0312)
+    '0.856 ± 0.031'
+    """
+    if not (np.isfinite(mcse) and mcse > 0):
+        return "" if np.isnan(value) else f"{value:.4g}"
+    places = max(0, 1 - int(np.floor(np.log10(mcse))))
+    return f"{value:.{places}f} ± {mcse:.{places}f}"
+
+
+def verdict_table(verdicts: Sequence[Verdict]) -> str:
+    rows = [["published value", "ours", "theirs", "z", "verdict"]]
+    for verdict in verdicts:
+        z = "" if np.isnan(verdict.z) else f"{verdict.z:+.1f}"
+        said = verdict.verdict + (f" ({verdict.note})" if verdict.note else "")
+        theirs = f"{verdict.claim.value:.{max(0, verdict.claim.decimals or 0)}f}"
+        rows.append([verdict.cell, with_error(verdict.ours, verdict.mcse), theirs, z, said])
+    sources = dict.fromkeys(f"Source: {verdict.claim.source}" for verdict in verdicts)
+    return "\n".join([columns(rows), *sources])

@@ -1,0 +1,107 @@
+"""Replications as tidy pandas rows."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simstudy.results.axes import Axes
+from simstudy.results.measures import intervals
+from simstudy.results.replications import Draws, Replications
+from simstudy.store.chunk import MISSING, OK, STATUSES
+from simstudy.study.design import as_list, select
+from simstudy.study.errors import require_known
+from simstudy.study.levels import Key
+from simstudy.study.truth import entry_labels
+
+
+def to_frame(replications: Replications, where: Mapping[str, Any], level: float = 0.95) -> pd.DataFrame:
+    """A row for each entry of each fit that was made. ``where`` picks levels, variants and estimands."""
+    manifest, factors = replications.manifest, dict(where)
+    variants = as_list(factors.pop("variant", list(manifest.variants)))
+    if "variant" in where:
+        require_known("variant", variants, dict.fromkeys([*manifest.variants, *manifest.estimators]))
+    asked = set(variants)
+    wanted = np.array([label in asked or v.estimator in asked for label, v in manifest.variants.items()])
+    estimands = as_list(factors.pop("estimand")) if "estimand" in factors else None
+    if estimands is not None:
+        curves = [
+            label for name, at in replications.curves.items() for label in entry_labels(name, (len(at),))
+        ]
+        require_known("estimand", estimands, dict.fromkeys(sum(replications.labels, curves)))
+
+    axes, labels_seen = Axes(manifest), dict[str, int]()
+    scenarios = select(manifest.levels, [scenario.keys for scenario in manifest.scenarios], factors)
+    pieces = list(_pieces(replications, axes, scenarios, wanted, estimands, level))
+    columns: dict[str, list[np.ndarray]] = defaultdict(list)
+    names = dict.fromkeys(["scenario", "variant", "rep", "estimate", "se", "status", "message"])
+    names |= dict.fromkeys(name for _, piece in pieces for name in piece)
+    for labels, piece in pieces:
+        codes = np.array([labels_seen.setdefault(label, len(labels_seen)) for label in labels])
+        piece["estimand"] = codes[piece["estimand"]]
+        for name in names:
+            columns[name].append(piece[name] if name in piece else np.full(len(piece["rep"]), np.nan))
+    joined = {
+        name: np.concatenate(columns.pop(name) or [np.empty(0, int)])
+        for name in [*names, *{"estimand"} - names.keys()]
+    }
+
+    cells = np.array(axes.cells)[joined.pop("scenario")]
+    positions = np.unravel_index(cells, axes.shape) if axes.shape else ()
+    frame: dict[str, Any] = {
+        name: _column(keys, position)
+        for (name, keys), position in zip(axes.factors.items(), positions, strict=True)
+    }
+    frame["variant"] = _column(axes.variant_coordinates["variant"], joined.pop("variant"))
+    frame["estimand"] = _column(np.array(list(labels_seen), str), joined.pop("estimand"))
+    joined["status"] = _column(np.array(STATUSES), joined["status"])
+    return pd.DataFrame(frame | joined, copy=False)
+
+
+def _column(keys: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Text goes in as shared objects, not as a fixed-width copy in every row."""
+    return (keys.astype(object) if keys.dtype.kind == "U" else keys)[positions]
+
+
+def _pieces(
+    replications: Replications,
+    axes: Axes,
+    scenarios: list[int],
+    wanted: np.ndarray,
+    estimands: Collection[Key] | None,
+    level: float,
+) -> Iterator[tuple[list[str], dict[str, np.ndarray]]]:
+    for scenario in scenarios:
+        shapes = replications.estimands_in(scenario)
+        labels = [label for name, shape in shapes.items() for label in entry_labels(name, shape)]
+        labels = [x for x in labels or replications.labels[scenario] if estimands is None or x in estimands]
+        for estimator, entry in replications.manifest.estimators.items():
+            variants = axes.variants_of(scenario, estimator)
+            points = [
+                point for point, keep in zip(entry.points(scenario), wanted[variants], strict=True) if keep
+            ]
+            if points and labels:
+                piece = _rows(replications.read(scenario, estimator, points, labels, texts=True), level)
+                piece["variant"] = variants[wanted[variants]][piece["variant"]]
+                piece["scenario"] = np.full(len(piece["rep"]), scenario)
+                yield labels, piece
+
+
+def _rows(draws: Draws, level: float) -> dict[str, np.ndarray]:
+    was_run = draws["status"] < MISSING
+
+    def pick(values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(values, draws.shape)[was_run]
+
+    rows = dict(zip(("variant", "estimand", "rep"), np.nonzero(was_run), strict=True))
+    hidden = {"message", "warning", "lower", "upper", "level"}
+    rows |= {name: pick(values) for name, values in draws.arrays.items() if name not in hidden}
+    with np.errstate(all="ignore"):
+        if (limits := intervals(draws, level)) is not None:
+            rows["lower"], rows["upper"] = map(pick, limits)
+    rows["message"] = np.full(len(rows["rep"]), "", object)
+    for row in np.flatnonzero(rows["status"] != OK):
+        rows["message"][row] = draws.message(rows["variant"][row], rows["rep"][row])
+    return rows

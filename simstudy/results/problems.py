@@ -1,0 +1,48 @@
+"""Failed fits and warnings, grouped."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.results.replications import Draws, Replications, slabs
+from simstudy.store.chunk import MISSING, OK, STATUSES
+from simstudy.study.design import variant_label
+
+
+class Problem(NamedTuple):
+    """The fits of one variant in one scenario with this status, or "warning"; and the first of them."""
+
+    scenario: int
+    estimator: str
+    variant: str
+    status: str
+    fits: int
+    rep: int
+    message: str
+
+
+def find_problems(replications: Replications) -> Iterator[Problem]:
+    manifest = replications.manifest
+    for scenario, labels in enumerate(replications.labels):
+        for estimator, entry in manifest.estimators.items():
+            layouts = {chunk.layout for chunk in replications.chunks(scenario, estimator)}
+            has_trace = any({"message", "warning", "given"} & layout.arrays.keys() for layout in layouts)
+            if not has_trace and len({tuple(layout.estimands) for layout in layouts}) < 2:
+                continue
+            all_points = entry.points(scenario)
+            for rows in slabs(len(all_points), len(labels) * manifest.reps[scenario]):
+                draws = replications.read(scenario, estimator, all_points[rows], labels, texts=True)
+                for row, point in enumerate(all_points[rows]):
+                    for found in _of_point(draws, row):
+                        yield Problem(scenario, estimator, variant_label(estimator, point.tuning), *found)
+
+
+def _of_point(draws: Draws, point: int) -> Iterator[tuple[str, int, int, str]]:
+    status = draws["status"][point]
+    worst = np.where(status < MISSING, status, OK).max(axis=0)
+    for code in np.unique(worst[worst != OK]):
+        reps = np.flatnonzero(worst == code)
+        yield STATUSES[code], len(reps), int(reps[0]), draws.message(point, reps[0])
+    if (warning := draws.get("warning")) is not None and len(reps := np.flatnonzero(warning[point, 0] >= 0)):
+        yield "warning", len(reps), int(reps[0]), draws.texts[warning[point, 0, reps[0]]]

@@ -1,0 +1,111 @@
+"""The summary grid: every measure by factor, variant and estimand."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from simstudy.results.axes import Axes, coordinate
+from simstudy.results.cells import Options, measured_tiles
+from simstudy.results.replications import Replications
+from simstudy.store.manifest import Manifest
+from simstudy.study.design import distinct
+from simstudy.study.errors import StudyError, number, require_known
+from simstudy.study.levels import identity
+from simstudy.study.limits import require_within_limit
+from simstudy.study.names import COUNTS, MEASURES
+
+
+def measure_grid(replications: Replications, labels: Sequence[Sequence[str]], options: Options) -> xr.Dataset:
+    """The measures of ``labels[i]`` in each scenario i."""
+    manifest = replications.manifest
+    if not 0 < number("level", options.level) < 1:
+        raise StudyError(f"level must lie between 0 and 1, not {options.level}")
+    if options.reference is not None:
+        require_known(
+            "reference", [options.reference], dict.fromkeys([*manifest.estimators, *manifest.variants])
+        )
+    axes = Axes(manifest)
+    estimands = list(dict.fromkeys(label for some in labels for label in some))
+    position = {label: index for index, label in enumerate(estimands)}
+    shape = (math.prod(axes.shape), len(manifest.variants), len(estimands))
+    require_within_limit("cells in the summary grid", math.prod(shape))
+
+    grids = {name: np.zeros(shape, np.int32) for name in COUNTS}
+    grids |= {name + twin: np.full(shape, np.nan) for name in MEASURES for twin in ("", "_mcse")}
+    grids["truth"] = np.full(shape, np.nan)
+    for place, found in measured_tiles(replications, dict(enumerate(labels)), options):
+        rows = axes.cells[place.scenario] * shape[1] + axes.variants_of(place.scenario, place.estimator)
+        cells = rows[place.points, None] * shape[2] + np.array([position[label] for label in place.labels])
+        for name, values in found.items():
+            if name not in grids:
+                grids[name] = np.full(shape, np.nan)
+            grids[name].put(cells, values)
+
+    dims = (*axes.factors, "variant", "estimand")
+    coords: dict[str, Any] = {name: ("variant", values) for name, values in axes.variant_coordinates.items()}
+    return xr.Dataset(
+        {name: (dims, values.reshape(*axes.shape, *shape[1:])) for name, values in grids.items()},
+        coords={**axes.factors, **coords, "estimand": estimands},
+        attrs=_attributes(manifest, options, partial=bool(grids["n_missing"].any())),
+    )
+
+
+def summarise(replications: Replications, options: Options) -> xr.Dataset:
+    summary = measure_grid(replications, replications.labels, options)
+    axes = Axes(replications.manifest)
+    estimands = summary.estimand.values.tolist()
+    for name, theory in replications.manifest.theory.items():
+        values = np.full((math.prod(axes.shape), len(estimands)), np.nan)
+        for cell, said in zip(axes.cells, theory["values"], strict=True):
+            values[cell] = (
+                [said.get(label, np.nan) for label in estimands] if isinstance(said, dict) else said
+            )
+        attrs = {"measure": theory["measure"], "variant": theory["variant"] or "", "label": name}
+        summary[f"theory_{name}"] = ((*axes.factors, "estimand"), values.reshape(*axes.shape, -1), attrs)
+    return summary
+
+
+def _attributes(manifest: Manifest, options: Options, partial: bool) -> dict[str, Any]:
+    """Numbers and text only: netCDF holds no booleans, None or mappings."""
+    versions = manifest.provenance.get("versions", {})
+    return {
+        "title": manifest.title,
+        "seed": manifest.seed,
+        "reps": max(manifest.reps),
+        "partial": int(partial),
+        "level": options.level,
+        "reference": options.reference or "",
+        "replications_used": "those in which all succeeded" if options.common else "each variant's own",
+        "versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+    }
+
+
+def filler(variable: xr.DataArray) -> Any:
+    """What a hole holds."""
+    return 0 if variable.dtype.kind == "i" else np.nan if variable.dtype.kind == "f" else ""
+
+
+def without_variant_labels(grid: xr.Dataset) -> xr.Dataset:
+    return grid.drop_vars([name for name, values in grid.coords.items() if values.dims == ("variant",)])
+
+
+def by_tuning(summary: xr.Dataset, manifest: Manifest, estimator: str) -> xr.Dataset:
+    """One estimator's share of a grid, with its tuning parameters in place of ``variant``."""
+    require_known("estimator", [estimator], manifest.estimators)
+    own = {i: v.tuning for i, v in enumerate(manifest.variants.values()) if v.estimator == estimator}
+    keys = {name: distinct(tuning[name] for tuning in own.values()) for name in next(iter(own.values()))}
+    places = {name: {identity(key): i for i, key in enumerate(values)} for name, values in keys.items()}
+    shape = tuple(map(len, keys.values()))
+    require_within_limit("cells in the summary grid", math.prod(shape) * summary.n_ok[..., 0, :].size)
+    source = np.full(shape, -1)
+    for variant, tuning in own.items():
+        source[tuple(places[name][identity(key)] for name, key in tuning.items())] = variant
+    index = xr.DataArray(source, dims=list(keys), coords={name: coordinate(v) for name, v in keys.items()})
+    grid = without_variant_labels(summary).isel(variant=index)
+    for name, variable in summary.data_vars.items():
+        if "variant" in variable.dims:
+            grid[name] = grid[name].where(index >= 0, filler(variable))
+    return grid.assign_attrs(estimator=estimator)

@@ -1,0 +1,168 @@
+"""A chunk: one estimator's results at some tuning points over consecutive replications of one scenario."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simstudy.study.errors import StudyError
+from simstudy.study.truth import entry_labels
+
+STATUSES = ("ok", "error", "nonfinite", "timeout", "crash", "missing")
+OK, ERROR, NONFINITE, TIMEOUT, CRASH, MISSING = range(len(STATUSES))
+# What a fit said of an estimand.
+NOT_GIVEN, VALUE, TEST_ONLY = range(3)
+INFERENCE = ("se", "lower", "upper", "level", "p", "df")
+_DTYPES = {"status": "u1", "given": "u1", "seconds": "<f4", "message": "<i4", "warning": "<i4"}
+
+
+class Series(NamedTuple):
+    """All that stored numbers depend on, but for the tuning point and the replication."""
+
+    estimator: str
+    code: str  # digest of the DGP, the estimator and all that they use
+    generation: int  # rises when the same code gives other numbers
+    seed: int
+    scenario: str
+    inputs: str  # digest of the levels' objects and of the truth's layout
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a chunk holds. Each array has shape (points or 1, entries or 1, replications)."""
+
+    text: str
+
+    @cached_property
+    def _content(self) -> dict[str, Any]:
+        return json.loads(self.text)
+
+    @cached_property
+    def points(self) -> dict[str, int]:
+        return {point: row for row, point in enumerate(self._content["points"])}
+
+    @cached_property
+    def estimands(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(shape) for name, shape in self._content["estimands"].items()}
+
+    @cached_property
+    def entries(self) -> dict[str, int]:
+        labels = [label for name, shape in self.estimands.items() for label in entry_labels(name, shape)]
+        return {label: column for column, label in enumerate(labels)}
+
+    @property
+    def curves(self) -> dict[str, list[float]]:
+        return self._content["curves"]
+
+    @property
+    def info(self) -> list[str]:
+        return self._content["info"]
+
+    @property
+    def arrays(self) -> dict[str, tuple[str, int, int]]:
+        return self._content["arrays"]
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some fit is missing or timed out, so that the range alone does not say what is done."""
+        return self._content["has_gaps"]
+
+    @property
+    def timeout(self) -> float | None:
+        return self._content["timeout"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return shared_layout, (self.text,)
+
+
+@lru_cache(maxsize=4096)
+def shared_layout(text: str) -> Layout:
+    """Most chunks of a run have one of a few layouts, so each is parsed and held once."""
+    return Layout(text)
+
+
+class Span(NamedTuple):
+    """Where a chunk's bytes are on disk."""
+
+    path: Path
+    offset: int
+    size: int
+    checksum: int
+
+    def read(self) -> Any:
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                if self.size > 1 << 18:  # a summary reads a few rows at a time
+                    return np.asarray(np.memmap(file, mode="r", offset=self.offset, shape=self.size)).data
+                file.seek(self.offset)
+                return file.read(self.size)
+        except FileNotFoundError:
+            raise StudyError(f"{self.path} is gone: its folder was cleaned or moved. Load it again") from None
+
+
+class Content(NamedTuple):
+    """``arrays["message"]`` and ``arrays["warning"]`` index :attr:`texts`, with -1 for none."""
+
+    arrays: dict[str, np.ndarray]
+    tail: Any
+
+    @property
+    def texts(self) -> list[str]:
+        return json.loads(bytes(self.tail))["texts"]
+
+    @property
+    def traceback(self) -> str:
+        """Of the chunk's first exception."""
+        return json.loads(bytes(self.tail))["traceback"]
+
+
+class Chunk(NamedTuple):
+    series: Series
+    start: int
+    stop: int
+    layout: Layout
+    payload: bytes | Span
+
+    def raw(self) -> Any:
+        return self.payload.read() if isinstance(self.payload, Span) else self.payload
+
+    def content(self) -> Content:
+        raw, reps, offset = self.raw(), self.stop - self.start, 0
+        arrays = {}
+        for name, (dtype, rows, columns) in self.layout.arrays.items():
+            arrays[name] = np.ndarray((rows, columns, reps), dtype, raw, offset)
+            offset += arrays[name].nbytes
+        return Content(arrays, raw[offset:])
+
+
+def pack(
+    series: Series,
+    start: int,
+    points: Sequence[str],
+    arrays: Mapping[str, np.ndarray],
+    *,
+    estimands: Mapping[str, tuple[int, ...]],
+    curves: Mapping[str, list[float]] | None = None,
+    info: Sequence[str] = (),
+    texts: Sequence[str] = (),
+    traceback: str = "",
+    timeout: float | None = None,
+) -> Chunk:
+    status = arrays["status"]
+    dtypes = {name: _DTYPES.get(name, "<f8") for name in arrays}
+    layout = {
+        "points": list(points),
+        "estimands": estimands,
+        "curves": curves or {},
+        "info": list(info),
+        "arrays": {name: [dtypes[name], *values.shape[:2]] for name, values in arrays.items()},
+        "has_gaps": bool(status.any() and ((status == MISSING) | (status == TIMEOUT)).any()),
+        "timeout": timeout,
+    }
+    parts = [values.astype(dtypes[name], copy=False).tobytes() for name, values in arrays.items()]
+    parts.append(json.dumps({"texts": list(texts), "traceback": traceback}).encode())
+    return Chunk(series, start, start + status.shape[-1], shared_layout(json.dumps(layout)), b"".join(parts))

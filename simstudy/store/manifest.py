@@ -1,0 +1,96 @@
+"""The design of a run as plain data: enough to read its results without the study's code."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from simstudy.store.chunk import Series
+from simstudy.study.design import variant_label
+from simstudy.study.levels import Key
+
+
+class ScenarioEntry(NamedTuple):
+    """``truth`` maps estimands to nested lists; it is empty where the truth depends on the data."""
+
+    keys: dict[str, Key]
+    identity: str
+    inputs: str
+    truth: dict[str, Any]
+
+
+class Point(NamedTuple):
+    id: str
+    tuning: dict[str, Key]
+
+
+class EstimatorEntry(NamedTuple):
+    """Scenario i has the points ``grids[grid_of[i]]``. ``parts`` are the digests that make up ``code``."""
+
+    code: str
+    generation: int
+    parts: dict[str, str]
+    grids: list[list[Point]]
+    grid_of: list[int]
+
+    def points(self, scenario: int) -> list[Point]:
+        return self.grids[self.grid_of[scenario]]
+
+
+class Variant(NamedTuple):
+    estimator: str
+    tuning: dict[str, Key]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """``reps[i]`` is the number of replications wanted in scenario i."""
+
+    seed: int
+    reps: list[int]
+    levels: dict[str, list[Key]]
+    scenarios: list[ScenarioEntry]
+    estimators: dict[str, EstimatorEntry]
+    reference: str | None = None
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    losses: list[str] = field(default_factory=list)
+    theory: dict[str, dict[str, Any]] = field(default_factory=dict)
+    published: list[dict[str, Any]] = field(default_factory=list)
+    title: str = ""
+    about: dict[str, str] = field(default_factory=dict)
+    figures: Any = None
+    tables: Any = None
+    # The arguments of `simstudy run` that gave this design; empty for a run from Python.
+    command: list[str] = field(default_factory=list)
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def series(self, scenario: int, estimator: str) -> Series:
+        entry, where = self.estimators[estimator], self.scenarios[scenario]
+        return Series(estimator, entry.code, entry.generation, self.seed, where.identity, where.inputs)
+
+    @cached_property
+    def variants(self) -> dict[str, Variant]:
+        return {
+            variant_label(name, point.tuning): Variant(name, point.tuning)
+            for name, entry in self.estimators.items()
+            for grid in entry.grids
+            for point in grid
+        }
+
+    def fits_per_rep(self, scenario: int) -> int:
+        return sum(len(entry.points(scenario)) for entry in self.estimators.values())
+
+    def to_json(self) -> str:
+        return json.dumps({name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Manifest":
+        content = json.loads(text)
+        content["scenarios"] = [ScenarioEntry(*entry) for entry in content["scenarios"]]
+        content["estimators"] = {
+            name: EstimatorEntry(
+                code, generation, parts, [[Point(*p) for p in grid] for grid in grids], grid_of
+            )
+            for name, (code, generation, parts, grids, grid_of) in content["estimators"].items()
+        }
+        return cls(**content)

@@ -1,0 +1,147 @@
+"""The chunks of a folder, or of a run that writes nothing."""
+
+import json
+import os
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from simstudy.store.chunk import Chunk, Series
+from simstudy.store.files import write_atomically, writing_to
+from simstudy.store.manifest import Manifest
+from simstudy.store.segment import SegmentWriter, is_sound, scan, unique_name
+from simstudy.study.errors import StudyError
+
+FORMAT = 1
+# A process on another machine counts as alive for this long after it last touched its marker.
+_MARKER_SECONDS = 300
+
+
+class Store:
+    """``folder`` is the run's folder. Without one, chunks stay in memory."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
+        self.damaged = 0
+        self.segments: list[Path] = []
+        self._chunks: dict[Series, list[Chunk]] = defaultdict(list)
+        self._unverified: set[Series] = set()
+        self._writer: SegmentWriter | None = None
+        self._marker: Path | None = None
+
+    @property
+    def root(self) -> Path:
+        assert self.folder is not None
+        return self.folder / "store"
+
+    def read_index(self) -> "Store":
+        """Find the chunks that are on disk now."""
+        if self.folder is None:
+            return self
+        if (path := self.root / "format").exists() and (found := path.read_text().strip()) != str(FORMAT):
+            raise StudyError(f"{path} says format {found!r}, but this simstudy reads {FORMAT}; upgrade it")
+        self.segments = sorted(self.root.glob("*.chunks"))
+        for segment in self.segments:
+            for chunk in scan(segment):
+                if chunk is None:
+                    self.damaged += 1
+                else:
+                    self._chunks[chunk.series].append(chunk)
+        self._unverified = set(self._chunks)
+        return self
+
+    def all_series(self) -> list[Series]:
+        """In the order in which each was first stored."""
+        return list(self._chunks)
+
+    def chunks(self, series: Series) -> list[Chunk]:
+        """The sound chunks of a series, oldest first."""
+        if series in self._unverified:
+            self._unverified.remove(series)
+            sound = [chunk for chunk in self._chunks[series] if is_sound(chunk)]
+            self.damaged += len(self._chunks[series]) - len(sound)
+            self._chunks[series] = sound
+        return self._chunks.get(series, [])
+
+    def add(self, chunk: Chunk) -> None:
+        if self.folder is not None:
+            with writing_to(self.folder):
+                self._writer = self._writer or SegmentWriter(self.root)
+                chunk = self._writer.append(chunk)
+        self._chunks[chunk.series].append(chunk)
+
+    def read_manifest(self) -> Manifest | None:
+        """The latest run's design."""
+        if self.folder is None or not (path := self.root / "design.json").exists():
+            return None
+        try:
+            return Manifest.from_json(path.read_text(encoding="utf-8"))
+        except (ValueError, KeyError, TypeError):
+            raise StudyError(f"{path} is damaged. Run the study again: it reuses what is stored") from None
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        if self.folder is not None:
+            with writing_to(self.folder):
+                write_atomically(self.root / "design.json", manifest.to_json().encode())
+
+    @contextmanager
+    def opened_for(self, purpose: str) -> Iterator["Store"]:
+        """Open for a ``"run"``, which any number may do at once, or to ``"clean"``, which must be alone."""
+        if self.folder is None:
+            yield self
+            return
+        self._marker = self.root / f"{unique_name()}.{purpose}"
+        try:
+            with writing_to(self.folder):
+                self.root.mkdir(parents=True, exist_ok=True)
+                if not (self.root / "format").exists():
+                    write_atomically(self.root / "format", f"{FORMAT}\n".encode())
+                me = [socket.gethostname(), os.getpid(), psutil.Process().create_time()]
+                write_atomically(self._marker, json.dumps(me).encode())
+            # Each side announces itself before it looks, so at least one of the two sees the other.
+            for rival in ("run", "clean") if purpose == "clean" else ("clean",):
+                if self.is_open_for(rival):
+                    raise StudyError(f"a {rival} is at work in {self.folder}; wait for it to end")
+            yield self.read_index()
+        finally:
+            with writing_to(self.folder):
+                self.close_segment()
+                self._marker.unlink(missing_ok=True)
+
+    def close_segment(self) -> None:
+        if self._writer is not None:
+            writer, self._writer = self._writer, None
+            writer.close()
+
+    def stay_open(self) -> None:
+        if self._marker is not None:
+            with writing_to(self.root):
+                self._marker.touch()
+
+    def is_open_for(self, purpose: str) -> bool:
+        """Whether another living process has the store open."""
+        return any(_is_alive(marker) for marker in self.root.glob(f"*.{purpose}") if marker != self._marker)
+
+
+def _is_alive(marker: Path) -> bool:
+    try:
+        host, pid, started = json.loads(marker.read_bytes())
+        if host != socket.gethostname():
+            return time.time() - marker.stat().st_mtime < _MARKER_SECONDS
+        process = psutil.Process(pid)
+        return abs(process.create_time() - started) < 2 and process.status() != psutil.STATUS_ZOMBIE
+    except (FileNotFoundError, ValueError, psutil.Error):
+        return False
+
+
+def open_run(folder: str | os.PathLike[str]) -> tuple[Manifest, Store]:
+    store = Store(Path(folder).expanduser().absolute()).read_index()
+    manifest = store.read_manifest()
+    if manifest is None:
+        raise StudyError(f"{folder} is not the folder of a run: it has no store/design.json")
+    return manifest, store

@@ -1,0 +1,78 @@
+"""Matches the arguments of users' functions to factors, tuning values and streams, by name."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from simstudy.study.errors import StudyError, require_known, unknown
+
+_Parameter = inspect.Parameter
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """What a function takes by name."""
+
+    required: tuple[str, ...] = ()
+    defaults: Mapping[str, Any] | None = None
+    takes_any: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.required, *(self.defaults or {})]
+
+    def require_accepted(self, what: str, names: Collection[str]) -> None:
+        if not self.takes_any:
+            require_known(what, names, self.names)
+
+    def require_supplied(self, who: str, available: Collection[str]) -> None:
+        for name in self.required:
+            if name not in available:
+                raise StudyError(f"{who} needs a value for {name!r}: {unknown('argument', name, available)}")
+
+
+def arguments_of(who: str, function: Any, first: str | None) -> Arguments:
+    """The arguments after ``first``, which is passed by position."""
+    if not callable(function):
+        raise StudyError(f"{who} must be a function, not {function!r}")
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # some built-ins do not describe themselves
+        return Arguments(takes_any=first is not None)
+    if first is not None:
+        if not parameters or parameters[0].kind in (_Parameter.KEYWORD_ONLY, _Parameter.VAR_KEYWORD):
+            raise StudyError(f"{who} must take {first} as its first argument")
+        parameters = parameters[1:]
+    named = [p for p in parameters if p.kind in (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)]
+    return Arguments(
+        required=tuple(p.name for p in named if p.default is _Parameter.empty),
+        defaults={p.name: p.default for p in named if p.default is not _Parameter.empty},
+        takes_any=any(p.kind is _Parameter.VAR_KEYWORD for p in parameters),
+    )
+
+
+@dataclass(frozen=True)
+class OfScenario:
+    """A function of some factors and of the DGP's fixed arguments, such as the truth."""
+
+    function: Callable[..., Any]
+    factors: tuple[str, ...]
+    constants: Mapping[str, Any]
+    takes_data: bool
+
+    def __call__(self, values: Mapping[str, Any], **data: Any) -> Any:
+        return self.function(**{name: values[name] for name in self.factors}, **self.constants, **data)
+
+
+def of_scenario(
+    who: str, function: Any, factors: Collection[str], constants: Mapping[str, Any], *, data: bool = False
+) -> OfScenario:
+    arguments = arguments_of(who, function, first=None)
+    arguments.require_supplied(who, [*factors, *constants, *(["data"] if data else [])])
+    return OfScenario(
+        function,
+        tuple(name for name in factors if arguments.takes_any or name in arguments.names),
+        {name: value for name, value in constants.items() if name in arguments.names},
+        data and "data" in arguments.names,
+    )

@@ -1,0 +1,53 @@
+"""The error that users see, and the checks that many settings share."""
+
+import math
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Real
+from typing import Any
+
+
+class StudyError(ValueError):
+    """A study that cannot run, or a run that had to stop. ``results`` holds what was done, if anything."""
+
+    results: Any = None
+
+
+def unknown(what: str, name: object, valid: Iterable[object]) -> StudyError:
+    """An error that gives the nearest valid name, and lists the others.
+
+    >>> print(unknown("factor", "shap", ["n", "shape"]))
+    unknown factor 'shap'. Did you mean 'shape'? Valid: n, shape
+    """
+    names = [str(entry) for entry in valid]
+    by_lower_case = {entry.lower(): entry for entry in names}
+    near = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_lower_case[near[0]]!r}?" if near else ""
+    listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    return StudyError(f"unknown {what} {name!r}.{hint} Valid: {listed or 'none'}")
+
+
+def require_known(what: str, names: Iterable[object], valid: Iterable[object]) -> None:
+    valid = list(valid)
+    for name in names:
+        if name not in valid:
+            raise unknown(what, name, valid)
+
+
+def number(key: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or math.isnan(value):
+        kind = "the text " if isinstance(value, str) else ""
+        raise StudyError(f"{key} must be a number, not {kind}{value!r}")
+    return float(value)
+
+
+def positive(key: str, value: Any) -> float:
+    if not 0 < number(key, value) < math.inf:
+        raise StudyError(f"{key} must be positive and finite, not {value!r}")
+    return float(value)
+
+
+def whole_number(key: str, value: Any, least: int) -> int:
+    if not number(key, value).is_integer() or value < least:
+        raise StudyError(f"{key} must be a whole number of at least {least}, not {value!r}")
+    return int(value)

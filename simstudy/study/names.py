@@ -1,0 +1,47 @@
+"""The names of the result grids' variables, which factors and tuning parameters may not take."""
+
+from simstudy.study.errors import StudyError
+
+RATIOS = ("efficiency", "relative_precision")
+# Each has a twin that ends in _mcse.
+MEASURES = (
+    "mean_estimate",
+    "bias",
+    "relative_bias",
+    "empirical_se",
+    "mse",
+    "rmse",
+    "median_abs_error",
+    "model_se",
+    "se_ratio",
+    "coverage",
+    "bias_eliminated_coverage",
+    "interval_width",
+    "rejection_rate",
+    *RATIOS,
+    "seconds",
+)
+COUNTS = ("n_ok", "n_failed", "n_missing", "n_warned", "n_se", "n_interval", "n_test")
+# The measures that are proportions, with the counts that they are out of.
+SHARES = {"coverage": "n_interval", "bias_eliminated_coverage": "n_interval", "rejection_rate": "n_test"}
+LONE_ESTIMAND = "theta"
+
+_XARRAY_KEYWORDS = {"method", "tolerance", "drop", "indexers"}
+_TAKEN = {
+    *MEASURES,
+    *(f"{name}_mcse" for name in MEASURES),
+    *COUNTS,
+    *("variant", "estimator", "estimand", "rep", "estimate", "se", "status", "message", "truth"),
+    *("rng", "data"),
+}
+
+
+def require_usable_name(what: str, name: object) -> None:
+    if not isinstance(name, str) or not name or "/" in name:
+        raise StudyError(f"a {what} needs a name of text without '/', not {name!r}")
+    if name in _XARRAY_KEYWORDS:
+        raise StudyError(
+            f"rename the {what} {name!r}: xarray takes .sel({name}=...) as its own option and would select nothing"
+        )
+    if name in _TAKEN:
+        raise StudyError(f"rename the {what} {name!r}: simstudy uses that name itself")

@@ -1,0 +1,157 @@
+"""The study, checked whole as it is built."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from simstudy.study.binding import OfScenario, arguments_of, of_scenario
+from simstudy.study.claims import Published, Theory
+from simstudy.study.design import Setting, distinct, expand, factor_grids
+from simstudy.study.errors import StudyError, require_known
+from simstudy.study.levels import Key
+from simstudy.study.limits import require_within_limit
+from simstudy.study.sweep import Estimator, read_estimator
+from simstudy.study.truth import Truth, read_truth
+
+ABOUT = ("aims", "dgp", "estimands", "methods", "source")
+
+
+@dataclass(frozen=True)
+class Model:
+    """The part of a study that workers need, with every argument bound."""
+
+    dgp: Callable[..., Any]
+    scenarios: tuple[Setting, ...]
+    estimators: Mapping[str, Estimator]
+    truth: Truth | OfScenario
+    losses: Mapping[str, Callable[[Any, Any], Any]]
+
+    @property
+    def truth_needs_data(self) -> bool:
+        return isinstance(self.truth, OfScenario) and self.truth.takes_data
+
+    def truth_in(self, scenario: Setting, **data: Any) -> Truth:
+        return (
+            self.truth if isinstance(self.truth, Truth) else read_truth(self.truth(scenario.values, **data))
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """A data-generating process, its factors, the truth, and the estimators to compare.
+
+    ``docs/studies.md`` describes each argument.
+
+    >>> def draw(rng, n):
+    ...     return rng.normal(size=n)
+    >>> Study(draw, factors={"n": [10, 50]}, truth=0, estimators={"mean": lambda x: x.mean()})
+    <Study: 2 scenarios, 1 variants>
+    """
+
+    dgp: Callable[..., Any]
+    factors: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
+    truth: Any = None
+    estimators: Mapping[str, Any] = field(default_factory=dict)
+    reference: str | None = None
+    _: KW_ONLY
+    losses: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
+    published: Sequence[Published | Mapping[str, Any]] = ()
+    theory: Mapping[str, Theory] = field(default_factory=dict)
+    version: Any = None
+    title: str = ""
+    about: Mapping[str, str] = field(default_factory=dict)
+    figures: Any = None
+    tables: Any = None
+
+    model: Model = field(init=False)
+    levels: dict[str, list[Key]] = field(init=False)
+    variants: list[str] = field(init=False)
+    claims: list[Published] = field(init=False)
+    predictions: dict[str, OfScenario] = field(init=False)
+
+    def __post_init__(self) -> None:
+        for key in ("estimators", "losses", "theory", "about"):
+            if not isinstance(getattr(self, key), Mapping):
+                raise StudyError(f"{key} must map names to entries, not be {getattr(self, key)!r:.80}")
+        if not self.estimators:
+            raise StudyError("estimators is empty; give at least one, as {'name': fit}")
+        scenarios, constants = self._read_design()
+        levels = {name: distinct(s.levels[name].key for s in scenarios) for name in scenarios[0].levels}
+        estimators = {
+            name: read_estimator(name, given, scenarios, constants) for name, given in self.estimators.items()
+        }
+        variants = _variant_labels(estimators)
+        require_within_limit(
+            "cells in the summary grid", math.prod(map(len, levels.values())) * len(variants)
+        )
+        if callable(self.truth):
+            truth: Truth | OfScenario = of_scenario("truth", self.truth, levels, constants, data=True)
+        else:
+            truth = read_truth(self.truth)
+        derived = {
+            "model": Model(self.dgp, scenarios, estimators, truth, dict(self.losses)),
+            "levels": levels,
+            "variants": variants,
+            "claims": [read_published(entry, levels) for entry in self.published],
+            "predictions": self._read_theory(levels, constants),
+        }
+        for name, value in derived.items():
+            object.__setattr__(self, name, value)
+        self._check_names()
+
+    def __repr__(self) -> str:
+        return f"<Study: {len(self.model.scenarios)} scenarios, {len(self.variants)} variants>"
+
+    def _read_design(self) -> tuple[tuple[Setting, ...], dict[str, Any]]:
+        """The scenarios, and the DGP's arguments that stay fixed."""
+        arguments = arguments_of("the DGP", self.dgp, first="rng")
+        grids = factor_grids(self.factors)
+        names = list(dict.fromkeys(name for grid in grids for name in grid))
+        arguments.require_accepted("factor (no argument of the DGP after rng):", names)
+        arguments.require_supplied("the DGP", names)
+        defaults = arguments.defaults or {}
+        return expand(grids, defaults), {name: defaults[name] for name in defaults if name not in names}
+
+    def _read_theory(self, levels: Mapping[str, Any], constants: Mapping[str, Any]) -> dict[str, OfScenario]:
+        for name, theory in self.theory.items():
+            if not isinstance(theory, Theory):
+                raise StudyError(f"theory.{name} must be an ss.Theory, not {theory!r:.80}")
+        return {
+            name: of_scenario(f"theory.{name}", theory.function, levels, constants)
+            for name, theory in self.theory.items()
+        }
+
+    def _check_names(self) -> None:
+        if self.reference is not None:
+            require_known("reference", [self.reference], dict.fromkeys([*self.estimators, *self.variants]))
+        if isinstance(self.version, Mapping):
+            require_known("estimator in version:", self.version, self.estimators)
+        require_known("key in about:", self.about, ABOUT)
+        for name, loss in self.losses.items():
+            arguments_of(f"losses.{name}", loss, first="the estimates")
+            if self.truth is None:
+                raise StudyError(f"losses.{name} compares estimates with the truth, but the study has none")
+
+
+def read_published(entry: Any, factors: Mapping[str, Any]) -> Published:
+    if isinstance(entry, Mapping):
+        arguments = arguments_of("published", Published, first=None)
+        arguments.require_accepted("key in published:", entry)
+        if absent := [name for name in arguments.required if name not in entry]:
+            raise StudyError(f"a published entry lacks {', '.join(absent)}")
+        entry = Published(**entry)
+    if not isinstance(entry, Published):
+        raise StudyError(f"published must be a list of entries, but holds {entry!r:.80}")
+    require_known("factor in published.where:", entry.where, factors)
+    return entry
+
+
+def _variant_labels(estimators: Mapping[str, Estimator]) -> list[str]:
+    owners: dict[str, str] = {}
+    for name, estimator in estimators.items():
+        grids = {id(points): points for points in estimator.points}.values()
+        for label in (estimator.label(point) for points in grids for point in points):
+            if owners.setdefault(label, name) != name:
+                raise StudyError(f"the estimators {owners[label]!r} and {name!r} share the label {label!r}")
+    return list(owners)
