@@ -1,0 +1,25 @@
+"""The estimators of Yu, Mammen and Park (2011) for Y = X'β + m(Z) + ε: SAM, ASAM and PL.
+
+The ``fit_`` functions check their input and fit once. A simulation instead calls ``arrange`` and then
+``backfit``, ``adapt`` or ``kernel_profiles`` with all of its tuning points. Both run the same kernels.
+"""
+
+from simstudy.estimators.partially_linear.backfitting import backfit
+from simstudy.estimators.partially_linear.fit import fit_partially_linear, fit_partially_linear_additive
+from simstudy.estimators.partially_linear.product_kernel import kernel_profiles
+from simstudy.estimators.partially_linear.profile import Estimates
+from simstudy.estimators.partially_linear.results import AdditiveFit, PartiallyLinearFit
+from simstudy.estimators.partially_linear.sample import arrange
+from simstudy.estimators.partially_linear.score import adapt
+
+__all__ = [
+    "AdditiveFit",
+    "Estimates",
+    "PartiallyLinearFit",
+    "adapt",
+    "arrange",
+    "backfit",
+    "fit_partially_linear",
+    "fit_partially_linear_additive",
+    "kernel_profiles",
+]

@@ -1,0 +1,84 @@
+"""SAM and PL on one data set: the input checks, the default bandwidths, and a sweep over one point."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from simstudy.estimators.inputs import Array, Columns, read_sample, require_full_rank
+from simstudy.estimators.partially_linear.backfitting import backfit
+from simstudy.estimators.partially_linear.bandwidths import additive_bandwidths, kernel_bandwidths
+from simstudy.estimators.partially_linear.margins import MAX_COVARIATES
+from simstudy.estimators.partially_linear.product_kernel import MAX_ROWS, kernel_profiles
+from simstudy.estimators.partially_linear.results import AdditiveFit, PartiallyLinearFit, only_point
+from simstudy.estimators.partially_linear.sample import Sample, arrange, read_numbers
+
+
+def fit_partially_linear_additive(
+    y: Any, X: Any, Z: Any, *, bandwidth: Any = None, support: Any = None
+) -> AdditiveFit:
+    """Fit Y = m0 + X'β + Σ_j m_j(Z_j) + ε by SAM, the Gaussian profile estimator on smooth backfitting.
+
+    ``bandwidth`` is the Epanechnikov kernel's half-width in the units of Z: one number, one a column, or None
+    to choose from the data. ``support`` is a (low, high) pair, or one a column; by default each column's
+    range. The result's ``adapt()`` gives ASAM.
+
+    >>> rng = np.random.default_rng(0)
+    >>> Z, x = rng.random((2000, 2)), rng.normal(size=2000)
+    >>> y = 1.5 * x + np.sin(6 * Z[:, 0]) + Z[:, 1] ** 2 + rng.standard_t(3, 2000)
+    >>> fit = fit_partially_linear_additive(y, x, Z)
+    >>> fit.bse.round(2), fit.adapt().bse.round(2)
+    (array([0.04]), array([0.03]))
+    """
+    sample, inputs = _read(y, X, Z, support)
+    if len(sample.unit_z) > MAX_COVARIATES:
+        raise ValueError(f"Z has {len(sample.unit_z)} columns; the limit is {MAX_COVARIATES}")
+    bandwidths = _read_bandwidths(bandwidth, inputs["Z"], sample, additive_bandwidths)
+    fit = backfit(sample, bandwidths[None])
+    return AdditiveFit(
+        **only_point(fit.profiles),
+        **inputs,
+        method="Partially linear additive model (SAM)",
+        bandwidths=bandwidths,
+        profiles=fit.profiles,
+        curves=tuple(fit.component(0, j) for j in range(len(bandwidths))),
+    )
+
+
+def fit_partially_linear(y: Any, X: Any, Z: Any, *, bandwidth: Any = None) -> PartiallyLinearFit:
+    """Fit Y = X'β + m(Z) + ε by PL, Speckman's profile kernel estimator, which assumes no additivity.
+
+    ``bandwidth`` is as for ``fit_partially_linear_additive``.
+    """
+    sample, inputs = _read(y, X, Z, None)
+    if sample.unit_z.shape[1] > MAX_ROWS:
+        raise ValueError(
+            f"PL takes at most {MAX_ROWS:,} rows; fit_partially_linear_additive has no such limit"
+        )
+    bandwidths = _read_bandwidths(bandwidth, inputs["Z"], sample, kernel_bandwidths)
+    profiles = kernel_profiles(sample, bandwidths[None])
+    method = "Partially linear model (PL)"
+    return PartiallyLinearFit(
+        **only_point(profiles), **inputs, method=method, bandwidths=bandwidths, profiles=profiles
+    )
+
+
+def _read(y: Any, X: Any, Z: Any, support: Any) -> tuple[Sample, dict[str, Any]]:
+    """The checked sample, and the fields that describe it in a result."""
+    y, X, Z = read_sample(y, X=X, Z=Z)
+    if np.ptp(y.values) == 0:
+        raise ValueError("y is constant")
+    require_full_rank(Z, X)
+    sample = arrange(y.values[:, 0], X.values, Z.values, support, X.names, Z.names)
+    index = next((block.index for block in (y, X, Z) if block.index is not None), None)
+    return sample, {"sample": sample, "X": X, "Z": Z, "names": X.names, "index": index}
+
+
+def _read_bandwidths(given: Any, Z: Columns, sample: Sample, choose: Callable[[Sample], Array]) -> Array:
+    if given is None:
+        return choose(sample)
+    if hasattr(given, "keys") and (Z.index is not None or not hasattr(given, "iloc")):  # match by name
+        if set(given.keys()) != set(Z.names):
+            raise ValueError(f"bandwidth is for {list(given.keys())}, but Z has the columns {list(Z.names)}")
+        given = [given[name] for name in Z.names]
+    return read_numbers(given, "bandwidth", len(Z.names))

@@ -1,0 +1,168 @@
+"""PL: Speckman's profile estimator on the Nadaraya-Watson smoother, at many bandwidths at once.
+
+    (S V)(z) = Σ_i W_i(z) V_i / Σ_i W_i(z),      W_i(z) = Π_j K((z_j − Z_ij) / h_j),  K Epanechnikov
+
+Observations are packed into boxes of sixteen neighbours, and only boxes within a bandwidth of each other
+meet. Time grows with the number of pairs that share a window, and memory with n.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simstudy.estimators.inputs import Array
+from simstudy.estimators.jit import kernel
+from simstudy.estimators.partially_linear.lanes import WIDTH, add_to, epanechnikov, load, store
+from simstudy.estimators.partially_linear.profile import Profiles, least_squares
+from simstudy.estimators.partially_linear.sample import Sample, distinct_bandwidths
+
+# An observation's own weight is 1. Rounding can give a neighbour on the window's edge a trace more.
+_ALONE = 1 + 1e-9
+_TILE = WIDTH * WIDTH
+MAX_ROWS = 2_000_000  # time grows with the pairs that share a window
+
+
+class Boxes(NamedTuple):
+    """n points in B boxes. The last box is filled up with copies of the last point."""
+
+    order: Any  # (n,) the rows, box by box
+    z: Array  # (B, d, 16)
+    low: Array  # (d, B)
+    high: Array  # (d, B)
+
+
+def pack(unit_z: Array) -> Boxes:
+    """Sort into slabs along the first covariate, each slab along the second, and so on."""
+    d, n = unit_z.shape
+    n_boxes = -(-n // WIDTH)
+    slab_sizes = [WIDTH]
+    for remaining in range(d, 0, -1):
+        slab_sizes.append(slab_sizes[-1] * math.ceil((n / slab_sizes[-1]) ** (1 / remaining)))
+    order = ranks = np.arange(n)
+    for z, slab_size in zip(unit_z, reversed(slab_sizes), strict=False):
+        order = order[np.argsort(2 * (ranks // slab_size) + z[order])]
+    filled = unit_z[:, order.take(np.arange(n_boxes * WIDTH), mode="clip")].reshape(d, n_boxes, WIDTH)
+    low, high = np.ascontiguousarray(filled.min(axis=2)), np.ascontiguousarray(filled.max(axis=2))
+    return Boxes(order, np.ascontiguousarray(filled.swapaxes(0, 1)), low, high)
+
+
+def pack_columns(boxes: Boxes, columns: Array) -> Array:
+    """The columns and a column of ones, as (B, q + 1, 16) flattened. The last box's copies get zeros."""
+    packed = np.zeros((len(columns) + 1, len(boxes.z) * WIDTH))
+    packed[:-1, : len(boxes.order)] = columns[:, boxes.order]
+    packed[-1, : len(boxes.order)] = 1
+    return packed.reshape(len(packed), -1, WIDTH).swapaxes(0, 1).ravel()
+
+
+@kernel
+def _scratch_tiles(count: int) -> Array:
+    """Room for tiles of 16 × 16 weights. It is flat and starts on a cache line, which halves their cost."""
+    spare = np.empty(count * _TILE + 8)
+    return spare[-np.intp(spare.ctypes.data) % 64 // 8 :]
+
+
+@kernel(inline="always")
+def _multiply_tiles(tiles: Array, left: int, right: int, product: int) -> None:
+    for row in range(0, _TILE, WIDTH):
+        store(tiles, (product + row,), load(tiles, (left + row,)) * load(tiles, (right + row,)))
+
+
+@kernel(inline="always")
+def _tile_times(tiles: Array, tile: int, values: Array, start: int) -> Any:
+    """Σ_i (row i of the tile) · values[start + i], as two sums so that neither waits."""
+    even = load(tiles, (tile,)) * values[np.uintp(start)]
+    odd = load(tiles, (tile + WIDTH,)) * values[np.uintp(start + 1)]
+    for i in range(2, WIDTH, 2):
+        even = even + load(tiles, (tile + i * WIDTH,)) * values[np.uintp(start + i)]
+        odd = odd + load(tiles, (tile + (i + 1) * WIDTH,)) * values[np.uintp(start + i + 1)]
+    return even + odd
+
+
+@kernel
+def _window_sums(
+    targets: Boxes,
+    sources: Boxes,
+    packed: Array,
+    covariates: Any,
+    bandwidths: Array,
+    chosen: Any,
+    sums: Array,
+) -> None:
+    """Add Σ_i W_i(z) V_i to ``sums`` (target boxes, K, q + 1, 16). Points share each factor of W."""
+    (d, n_boxes), n_factors, n_columns = sources.low.shape, len(bandwidths), sums.shape[2]
+    tiles, product = _scratch_tiles(n_factors + 1), n_factors * _TILE
+    widest, excess, is_met = np.zeros(d), np.zeros(n_boxes), np.zeros(n_factors, np.intp)
+    for m in range(n_factors):
+        widest[covariates[m]] = max(widest[covariates[m]], bandwidths[m])
+
+    for target in range(len(targets.z)):
+        excess.fill(-1.0)
+        for j in range(d):
+            low, high, reach = targets.low[j, target], targets.high[j, target], widest[j]
+            for box in range(n_boxes):
+                gap = max(low - sources.high[j, box], sources.low[j, box] - high)
+                excess[box] = max(excess[box], gap - reach)
+
+        for box in range(n_boxes):
+            if excess[box] >= 0:
+                continue
+            for m in range(n_factors):
+                j = covariates[m]
+                below = targets.low[j, target] - sources.high[j, box]
+                is_met[m] = max(below, sources.low[j, box] - targets.high[j, target]) < bandwidths[m]
+                if is_met[m]:
+                    here, scale = load(targets.z, (target, j, 0)), 1 / bandwidths[m]
+                    for i in range(WIDTH):
+                        factor = epanechnikov((here - sources.z[box, j, i]) * scale)
+                        store(tiles, (m * _TILE + i * WIDTH,), factor)
+
+            for point in range(len(chosen)):
+                met = 0
+                while met < d and is_met[chosen[point, met]]:
+                    met += 1
+                if met == d:
+                    weights = chosen[point, 0] * _TILE
+                    for j in range(1, d):
+                        _multiply_tiles(tiles, weights, chosen[point, j] * _TILE, product)
+                        weights = product
+                    for c in range(n_columns):
+                        start = (box * n_columns + c) * WIDTH
+                        add_to(sums, (target, point, c, 0), _tile_times(tiles, weights, packed, start))
+
+
+@kernel
+def _divide(sums: Array, order: Any, smooths: Array, weights: Array) -> None:
+    q = smooths.shape[1]
+    for point in range(len(smooths)):
+        for rank in range(len(order)):
+            box, i, row = rank // WIDTH, rank % WIDTH, np.uintp(order[rank])
+            weights[point, row] = weight = sums[box, point, q, i]
+            scale = 1 / weight
+            for c in range(q):
+                smooths[point, c, row] = sums[box, point, c, i] * scale
+
+
+def smooth(sample: Sample, columns: Array, bandwidths: Array, at: Array | None = None) -> tuple[Array, Array]:
+    """S V (K, q, m) and Σ_i W_i (K, m), for ``columns`` (q, n) and each row of ``bandwidths`` (K, d).
+
+    The m points are the observations, or ``at`` (d, m) on the scale of ``unit_z``. An empty window gives NaN.
+    """
+    covariates, shares, chosen = distinct_bandwidths(sample, bandwidths)
+    sources = pack(sample.unit_z)
+    targets = sources if at is None else pack(at)
+    sums = np.zeros((len(targets.z), len(chosen), len(columns) + 1, WIDTH))
+    _window_sums(targets, sources, pack_columns(sources, columns), covariates, shares, chosen, sums)
+    smooths = np.empty((len(chosen), len(columns), len(targets.order)))
+    weights = np.empty((len(chosen), len(targets.order)))
+    _divide(sums, targets.order, smooths, weights)
+    return smooths, weights
+
+
+def kernel_profiles(sample: Sample, bandwidths: Array) -> Profiles:
+    """PL at each row of ``bandwidths`` (K, d)."""
+    smooths, weights = smooth(sample, sample.columns, bandwidths)
+    too_small = np.flatnonzero((weights < _ALONE).mean(axis=1) > 1 / 2).tolist()
+    message = "the bandwidth is too small: most observations have no other in their window"
+    residualised = np.subtract(sample.columns, smooths, out=smooths)
+    return least_squares(sample, residualised, dict.fromkeys(too_small, message))

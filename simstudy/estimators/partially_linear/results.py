@@ -1,0 +1,184 @@
+"""The fitted partially linear models."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from simstudy.estimators.fits import Summary, WaldFit, labelled, summary_text
+from simstudy.estimators.inputs import Array, Columns, read_new, require_same_rows
+from simstudy.estimators.partially_linear.bandwidths import sheather_jones
+from simstudy.estimators.partially_linear.product_kernel import smooth
+from simstudy.estimators.partially_linear.profile import Estimates, Profiles
+from simstudy.estimators.partially_linear.sample import Sample, read_numbers
+from simstudy.estimators.partially_linear.score import adapt
+
+
+def only_point(estimates: Estimates) -> dict[str, Any]:
+    """The coefficients and covariance of a sweep over one point. Raises if it failed."""
+    if estimates.failures:
+        raise ValueError(estimates.failures[0])
+    covariance = estimates.variance[0] * estimates.inverse_gram[0]
+    return {"coefficients": estimates.coefficients[0].copy(), "covariance": covariance}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PartiallyLinearFit(WaldFit):
+    """Y = X'β + m(Z) + ε, fitted by PL. ``params`` and ``bse`` hold X's coefficients only."""
+
+    method: str
+    X: Columns
+    Z: Columns
+    sample: Sample
+    bandwidths: Array
+    profiles: Profiles
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    @property
+    def nobs(self) -> int:
+        return self.sample.columns.shape[1]
+
+    @property
+    def bandwidth(self) -> Any:
+        """One for each column of Z, in its units."""
+        return labelled(self.bandwidths, None if self.index is None else list(self.Z.names))
+
+    @property
+    def resid(self) -> Any:
+        return labelled(self._residuals(), self.index)
+
+    @property
+    def fittedvalues(self) -> Any:
+        return labelled(self.sample.means[-1] + self.sample.columns[-1] - self._residuals(), self.index)
+
+    @property
+    def rsquared(self) -> float:
+        return float(1 - np.sum(self._residuals() ** 2) / np.sum(self.sample.columns[-1] ** 2))
+
+    def predict(self, X: Any = None, Z: Any = None) -> Any:
+        """X'β + m(Z) at new rows; NaN, with a warning, where Z is over a bandwidth away from the data."""
+        if X is None and Z is None:
+            return self.fittedvalues
+        if X is None or Z is None:
+            raise ValueError("predict needs both X and Z, or neither for the fitted values")
+        new_x, new_z = read_new(X, self.X), read_new(Z, self.Z)
+        require_same_rows(new_x, new_z)
+        linear = self.sample.means[-1] + (new_x.values - self.sample.means[:-1]) @ self.coefficients
+        index = new_z.index if new_x.index is None else new_x.index
+        return labelled(_warn_if_unknown(linear + self._surface(self._on_unit_scale(new_z))), index)
+
+    def summary(self) -> Summary:
+        facts = {"Observations": f"{self.nobs:,}", "R²": f"{self.rsquared:.4f}"}
+        facts["Residual RMS"] = f"{np.sqrt(np.mean(self._residuals() ** 2)):.4g}"
+        return summary_text(self.method, facts | self._tuning(), self.coefficient_table())
+
+    def plot(self) -> Any:
+        """A Matplotlib figure with a panel for each covariate: its curve among the partial residuals."""
+        import matplotlib.pyplot as plt
+
+        d = len(self.Z.names)
+        width, height = min(d, 3), math.ceil(d / 3)
+        figure = plt.figure(figsize=(3.4 * width, 2.8 * height), layout="constrained")
+        shown = slice(None, None, math.ceil(self.nobs / 2_000))
+        residuals, axes = self._residuals()[shown], None
+        for j, name in enumerate(self.Z.names):
+            z, low, span = self.sample.unit_z[j], self.sample.low[j], self.sample.width[j]
+            grid = np.linspace(z.min(), z.max(), 400)
+            axes = figure.add_subplot(height, width, j + 1, sharey=axes)
+            axes.plot(low + span * z[shown], self._section(j, z[shown]) + residuals, ".", color="0.7", ms=3)
+            axes.plot(low + span * grid, self._section(j, grid), lw=2)
+            axes.set_xlabel(str(name), parse_math=False)
+        figure.supylabel(self._section_label, fontsize="medium")
+        return figure
+
+    _section_label = "m, others at their medians"
+
+    def _tuning(self) -> dict[str, str]:
+        pairs = zip(self.Z.names, self.bandwidths, strict=True)
+        return {"Bandwidths": ", ".join(f"{name} {h:.4g}" for name, h in pairs)}
+
+    def _residuals(self) -> Array:
+        left = self.profiles.residualised[0]
+        return left[-1] - (self.coefficients - self.profiles.coefficients[0]) @ left[:-1]
+
+    def _less_linear_part(self, columns: Array) -> Array:
+        """Y − X'β from anything that is linear in the columns (X, Y)."""
+        return columns[-1] - self.coefficients @ columns[:-1]
+
+    def _on_unit_scale(self, Z: Columns) -> Array:
+        return ((Z.values - self.sample.low) / self.sample.width).T
+
+    def _surface(self, unit_z: Array) -> Array:
+        """m, less its mean, at the points (d, m)."""
+        response = self._less_linear_part(self.sample.columns)
+        return smooth(self.sample, response[None], self.bandwidths[None], unit_z)[0][0, 0]
+
+    def _section(self, j: int, unit_z: Array) -> Array:
+        points = np.repeat(np.median(self.sample.unit_z, axis=1)[:, None], len(unit_z), axis=1)
+        points[j] = unit_z
+        return self._surface(points)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class AdditiveFit(PartiallyLinearFit):
+    """Y = m0 + X'β + Σ_j m_j(Z_j) + ε, fitted by SAM; or by ASAM, and then ``a`` and ``b`` are set."""
+
+    curves: tuple[tuple[Array, Array], ...]  # for each covariate a grid, and the component of X and Y on it
+    a: float | None = None
+    b: float | None = None
+
+    @property
+    def intercept(self) -> float:
+        return float(self._less_linear_part(self.sample.means))
+
+    def components(self, Z: Any = None) -> Any:
+        """m_j(Z_j), one column for each covariate, at the observations or at new rows."""
+        if Z is None:
+            return labelled(self._components(self.sample.unit_z), self.index, self.Z.names)
+        new = read_new(Z, self.Z)
+        return labelled(_warn_if_unknown(self._components(self._on_unit_scale(new))), new.index, self.Z.names)
+
+    def adapt(self, a: float | None = None, b: float | None = None) -> "AdditiveFit":
+        """ASAM: one step from SAM toward the efficient estimator for a symmetric error law of unknown shape.
+
+        ``a`` is the bandwidth of the residuals' density, in the units of y; by default Sheather and Jones's.
+        ``b`` is added to that density to steady its tails; by default 0.01 over the residuals' spread.
+        """
+        residuals = self.profiles.residualised[0, -1]
+        spread = residuals.std(ddof=1)
+        if not spread > 1e-10 * self.sample.columns[-1].std():
+            raise ValueError("the model fits y exactly, so there is no error law to adapt to")
+        a_used = read_numbers(sheather_jones(residuals) if a is None else a, "a")
+        b_used = read_numbers(0.01 / spread if b is None else b, "b")
+        step = only_point(adapt(self.profiles, np.zeros(1, np.intp), a_used, b_used))
+        method = "Partially linear additive model, adaptive (ASAM)"
+        return replace(self, method=method, a=a_used.item(), b=b_used.item(), **step)
+
+    _section_label = "component"
+
+    def _tuning(self) -> dict[str, str]:
+        score_tuning = {} if self.a is None else {"Score": f"a = {self.a:.4g}, b = {self.b:.4g}"}
+        return {"Intercept": f"{self.intercept:.4g}"} | super()._tuning() | score_tuning
+
+    def _section(self, j: int, unit_z: Array) -> Array:
+        nodes, curves = self.curves[j]
+        observed, reach = self.sample.unit_z[j], self.bandwidths[j] / self.sample.width[j]
+        is_known = (unit_z > observed.min() - reach) & (unit_z < observed.max() + reach)
+        return np.where(is_known, np.interp(unit_z, nodes, self._less_linear_part(curves)), np.nan)
+
+    def _components(self, unit_z: Array) -> Array:
+        return np.column_stack([self._section(j, z) for j, z in enumerate(unit_z)])
+
+    def _surface(self, unit_z: Array) -> Array:
+        return self._components(unit_z).sum(axis=1)
+
+
+def _warn_if_unknown(values: Array) -> Array:
+    if unknown := np.isnan(values).reshape(len(values), -1).any(axis=1).sum():
+        message = f"{unknown} of {len(values)} rows of Z lie over a bandwidth from the data, and get NaN"
+        warnings.warn(message, stacklevel=3)
+    return values

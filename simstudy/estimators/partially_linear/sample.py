@@ -1,0 +1,96 @@
+"""One data set, laid out as the smoothers read it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simstudy.estimators.inputs import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """``columns`` (p + 1, n) holds X and then y, less their ``means``. ``unit_z`` (d, n) is Z on [0, 1]."""
+
+    columns: Array
+    means: Array
+    unit_z: Array
+    low: Array
+    width: Array
+    x_names: Sequence[Any]
+    z_names: Sequence[Any]
+
+
+def arrange(
+    y: Array,
+    X: Array,
+    Z: Array,
+    support: ArrayLike | None = None,
+    x_names: Sequence[Any] = (),
+    z_names: Sequence[Any] = (),
+) -> Sample:
+    """From y (n,), X (n, p) and Z (n, d). ``support`` is a (low, high) pair, or one a column of Z."""
+    if not len(y) == len(X) == len(Z):
+        raise ValueError(f"y, X and Z have {len(y)}, {len(X)} and {len(Z)} rows")
+    x_names = x_names or [f"x{j + 1}" for j in range(X.shape[1])]
+    z_names = z_names or [f"z{j + 1}" for j in range(Z.shape[1])]
+    columns = np.empty((X.shape[1] + 1, len(y)))
+    columns[:-1], columns[-1] = X.T, y
+    means = columns.sum(axis=1) / len(y)
+    columns -= means[:, None]
+
+    unit_z = np.array(Z.T, dtype=float, order="C")
+    least, most = unit_z.min(axis=1), unit_z.max(axis=1)
+    low, high = (least, most) if support is None else _read_support(support, len(unit_z))
+    width = high - low
+    for j, name in enumerate(z_names):  # the kernels index by position, so NaN must not pass either
+        if not (low[j] <= least[j] and most[j] <= high[j] and 0 < width[j] < np.inf):
+            raise ValueError(
+                f"column {name!r} of Z runs from {least[j]:g} to {most[j]:g}, "
+                f"which does not fit the support ({low[j]:g}, {high[j]:g})"
+            )
+    unit_z -= low[:, None]
+    unit_z /= width[:, None]
+    return Sample(columns, means, unit_z, low, width, x_names, z_names)
+
+
+def _read_support(support: ArrayLike, d: int) -> Array:
+    limits = np.asarray(support)
+    if limits.dtype.kind not in "iuf" or limits.shape not in ((2,), (d, 2)):
+        raise ValueError(
+            f"support must be a (low, high) pair of numbers, or one for each column of Z; not {support!r}"
+        )
+    return (np.zeros((d, 2)) + limits).T
+
+
+def distinct_bandwidths(sample: Sample, bandwidths: Array) -> tuple[Any, Array, Any]:
+    """What the rows of ``bandwidths`` (K, d), in the units of Z, have in common.
+
+    Returns the covariate and the bandwidth, as a share of its support, of each of M distinct pairs, and for
+    each entry (K, d) the number of its pair.
+    """
+    if bandwidths.shape[1] != len(sample.width):
+        raise ValueError(f"{bandwidths.shape[1]} bandwidths do not fit the {len(sample.width)} columns of Z")
+    require_positive("bandwidth", bandwidths)
+    numbers: dict[tuple[int, float], int] = {}
+    shares = (bandwidths / sample.width).tolist()
+    chosen = [[numbers.setdefault(pair, len(numbers)) for pair in enumerate(row)] for row in shares]
+    covariates, distinct = zip(*numbers, strict=True)
+    return np.array(covariates), np.array(distinct), np.array(chosen)
+
+
+def require_positive(name: str, values: Array) -> None:
+    good = (values > 0) & (values < np.inf)
+    if not good.all():
+        raise ValueError(f"{name} must be positive and finite, not {values[~good][0]:g}")
+
+
+def read_numbers(given: Any, name: str, count: int = 1) -> Array:
+    """``count`` numbers, from that many or from one."""
+    values = np.asarray(given)
+    if values.dtype.kind not in "iuf" or values.shape not in ((), (1,), (count,)):
+        several = f", or {count} numbers, one for each column of Z" if count > 1 else ""
+        raise ValueError(f"{name} must be a number{several}; not {given!r}")
+    return np.zeros(count) + values

@@ -1,0 +1,171 @@
+"""ASAM: one Newton step from SAM along a kernel estimate of the errors' score, at many tunings at once.
+
+    ĝ(t) = b + Σ_i L((t − ε̂_i) / a) / (n a),      φ̂(e) = [ĝ'(e)/ĝ(e) − ĝ'(−e)/ĝ(−e)] / 2,      Î = mean φ̂(ε̂)²
+    β̃ = β̂ − (X̃'X̃)⁻¹ X̃'φ̂(ε̂) / Î
+
+with L the normal density. The covariance is mean(ψ²) (X̃'X̃)⁻¹, from the step's influence function
+
+    ψ_i = κ ε̂_i − φ̂(ε̂_i) / Î,      κ = 1 + mean φ̂'(ε̂) / Î,
+
+where ĝ''(ε̂_i) leaves out observation i's own kernel.
+
+The cost is O(n): residuals are spread onto nodes a / 4 apart by a quadratic B-spline, L is applied to the
+nodes, and φ̂ is read back from the cubic that matches its value and slope at the two nearest.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simstudy.estimators.inputs import Array
+from simstudy.estimators.jit import kernel
+from simstudy.estimators.partially_linear.lanes import WIDTH, load, store
+from simstudy.estimators.partially_linear.profile import Estimates, Profiles, dot
+from simstudy.estimators.partially_linear.sample import require_positive
+
+_NODES_A_BANDWIDTH = 4
+_TAPS = 22  # L is cut off 5.5 bandwidths out
+_FEW_NODES = 2_000  # on each side of 0; past this, closing the gaps between outliers pays
+_MAX_NODES = 2_000_000
+
+
+def _taps() -> Array:
+    """L, L' and L'' at 0, 1, ... nodes. Spreading adds a variance of 1/4, so L has that much less."""
+    variance = _NODES_A_BANDWIDTH**2 - 1 / 4
+    distance = np.arange(_TAPS + 1)
+    normal = np.exp(-(distance**2) / (2 * variance)) / math.sqrt(2 * math.pi * variance)
+    return np.array([normal, -distance / variance * normal, (distance**2 / variance - 1) / variance * normal])
+
+
+_KERNEL = _taps()
+_OWN_CURVATURE = -1 / (math.sqrt(2 * math.pi) * _NODES_A_BANDWIDTH**3)
+
+
+@kernel(fastmath={"contract"})
+def _smooth_counts(locations: Array, scale: float, zero: int) -> Array:
+    """Σ_i L, Σ_i L' and Σ_i L'' at the nodes 0, ..., 2 · zero, with lengths measured in nodes."""
+    room = 2 * zero + WIDTH
+    counts = np.zeros(room + 2 * _TAPS)
+    for location in locations:
+        at = location * scale + (zero + _TAPS - 0.5)
+        node = int(at)
+        past = at - node
+        below, above = 0.5 * (1 - past) * (1 - past), 0.5 * past * past
+        counts[np.uintp(node)] += below
+        counts[np.uintp(node + 1)] += 1 - below - above
+        counts[np.uintp(node + 2)] += above
+
+    sums = np.empty((3, room))
+    for start in range(0, 2 * zero + 1, WIDTH):
+        centre = load(counts, (start + _TAPS,))
+        level, slope, curvature = centre * _KERNEL[0, 0], centre * _KERNEL[1, 0], centre * _KERNEL[2, 0]
+        for tap in range(1, _TAPS + 1):
+            left, right = load(counts, (start + _TAPS - tap,)), load(counts, (start + _TAPS + tap,))
+            level = level + (left + right) * _KERNEL[0, tap]
+            slope = slope + (left - right) * _KERNEL[1, tap]
+            curvature = curvature + (left + right) * _KERNEL[2, tap]
+        store(sums, (0, start), level)
+        store(sums, (1, start), slope)
+        store(sums, (2, start), curvature)
+    return sums
+
+
+@kernel(fastmath={"contract"})
+def _score(locations: Array, scale: float, zero: int, floor: float, score: Array) -> float:
+    """Fill ``score`` with φ̂(ε̂_i) and return Σ_i φ̂'(ε̂_i), with lengths measured in nodes."""
+    sums = _smooth_counts(locations, scale, zero)
+    last = 2 * zero
+    inverse, log_slope, log_curvature = sums[0], sums[1], sums[2]  # become 1/ĝ, (log ĝ)' and (log ĝ)''
+    for node in range(last + 1):
+        inverse[node] = 1 / (floor + inverse[node])
+        log_slope[node] *= inverse[node]
+        log_curvature[node] = log_curvature[node] * inverse[node] - log_slope[node] * log_slope[node]
+
+    cubics = np.empty((last, 7))  # between two nodes: a cubic for φ̂, then a parabola for 1/ĝ
+    for node in range(last):
+        value = (log_slope[node] - log_slope[last - node]) / 2
+        rise = (log_slope[node + 1] - log_slope[last - node - 1]) / 2 - value
+        slope = (log_curvature[node] + log_curvature[last - node]) / 2
+        next_slope = (log_curvature[node + 1] + log_curvature[last - node - 1]) / 2
+        cubics[node, 0], cubics[node, 1] = value, slope
+        cubics[node, 2], cubics[node, 3] = 3 * rise - 2 * slope - next_slope, slope + next_slope - 2 * rise
+        bend = (inverse[node] * log_slope[node] - inverse[node + 1] * log_slope[node + 1]) / 2
+        cubics[node, 4], cubics[node, 6] = inverse[node], bend
+        cubics[node, 5] = inverse[node + 1] - inverse[node] - bend
+
+    slopes = own = 0.0
+    for i in range(len(locations)):
+        at = locations[i] * scale + zero
+        cell = np.uintp(int(at))
+        t = at - int(at)
+        linear, square, cube = cubics[cell, 1], cubics[cell, 2], cubics[cell, 3]
+        score[i] = cubics[cell, 0] + t * (linear + t * (square + t * cube))
+        slopes += linear + t * (2 * square + 3 * t * cube)
+        own += cubics[cell, 4] + t * (cubics[cell, 5] + t * cubics[cell, 6])
+    return slopes - own * _OWN_CURVATURE / 2
+
+
+@kernel
+def _step(
+    residualised: Array, locations: Array, extent: float, a: float, b: float, score: Array, moments: Array
+) -> float:
+    """Fill ``moments`` with X̃'φ̂(ε̂) / Î, and return mean(ψ²)."""
+    p, n = len(residualised) - 1, len(score)
+    scale = _NODES_A_BANDWIDTH / a
+    slope = _score(locations, scale, int(extent * scale) + 2, b * n / scale, score) * scale**2 / n
+    information = dot(score, score) * scale**2 / n
+    for j in range(p):
+        moments[j] = dot(residualised[j], score) * scale / information
+    kappa, errors = 1 + slope / information, residualised[p]
+    cross = dot(errors, score) * scale / information
+    return (kappa**2 * dot(errors, errors) - 2 * kappa * cross) / n + 1 / information
+
+
+@kernel
+def _steps(
+    residualised: Array, starts: Any, extents: Array, a: Array, b: Array, moments: Array, variance: Array
+) -> None:
+    score = np.empty(residualised.shape[2])
+    for point in range(len(starts)):
+        if extents[point] * _NODES_A_BANDWIDTH / a[point] <= _FEW_NODES:
+            left = residualised[starts[point]]
+            variance[point] = _step(left, left[-1], extents[point], a[point], b[point], score, moments[point])
+
+
+def _close_gaps(residuals: Array, a: float) -> Array:
+    """Move outliers toward 0 by whole nodes, as far as leaves L's reach between them: φ̂(ε̂_i) is unchanged."""
+    spacing = a / _NODES_A_BANDWIDTH
+    order = np.argsort(np.abs(residuals))
+    nodes, within = np.divmod(np.abs(residuals[order]), spacing)
+    closed = np.empty(len(residuals))
+    closed[order] = np.minimum(np.diff(nodes, prepend=0), _TAPS + 4).cumsum() * spacing + within
+    return np.copysign(closed, residuals)
+
+
+def adapt(profiles: Profiles, starts: Any, a: Array, b: Array) -> Estimates:
+    """ASAM at K points: point k steps from SAM's point ``starts[k]`` with ``a[k]`` and ``b[k]``."""
+    require_positive("a", a)
+    require_positive("b", b)
+    extents = np.abs(profiles.residualised[:, -1]).max(axis=1)[starts]  # NaN, which is skipped, if SAM failed
+    moments = np.full((len(starts), profiles.coefficients.shape[1]), np.nan)
+    variance = np.full(len(starts), np.nan)
+    _steps(profiles.residualised, starts, extents, a, b, moments, variance)
+
+    failures = {}
+    for point in np.flatnonzero(~np.isfinite(variance)).tolist():
+        if starts[point] in profiles.failures:
+            failures[point] = profiles.failures[starts[point]]
+            continue
+        left = profiles.residualised[starts[point]]
+        locations = _close_gaps(left[-1], a[point])
+        extent = np.abs(locations).max()
+        if extent * _NODES_A_BANDWIDTH / a[point] <= _MAX_NODES:
+            score = np.empty(len(locations))
+            variance[point] = _step(left, locations, extent, a[point], b[point], score, moments[point])
+        if not np.isfinite(variance[point]):
+            failures[point] = f"the score cannot be estimated from these residuals with a = {a[point]:g}"
+
+    inverse_gram = profiles.inverse_gram[starts]
+    coefficients = profiles.coefficients[starts] - (inverse_gram * moments[:, None, :]).sum(axis=2)
+    return Estimates(coefficients, variance, inverse_gram, failures)
