@@ -131,7 +131,7 @@ class Plain:
 
     def bfgs(self, start):
         with np.errstate(all="ignore"):
-            return optimize.minimize(lambda at: -self.loglik(at) / len(self.y), start, method="BFGS").x
+            return optimize.minimize(lambda at: -self.loglik(at), start, method="BFGS").x
 
     def sandwich(self, parameters, step=1e-4):
         """The covariance of the parameters, and the standard error of E(Y)."""

@@ -1,13 +1,13 @@
 """The columns of the two linear predictors: d = (1, x, splines of z) and w = (1, x, z).
 
-The search works on orthonormal columns, so that its steps and thresholds do not depend on any units.
+The search works on orthogonal columns of one size, so that its steps and thresholds depend on no units.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from simstudy.estimators.inputs import Array
 from simstudy.estimators.nonignorable.sample import Sample
@@ -24,7 +24,7 @@ class UnusableDesign(ValueError):
 
 
 @dataclass(frozen=True, eq=False)
-class Orthonormal:
+class Orthogonal:
     """``columns`` (p, n), intercept first. Coefficients b of these are ``to_original @ b`` of the raw."""
 
     columns: Array
@@ -48,7 +48,7 @@ class Design:
     sample: Sample
     n_knots: int
     smooths: tuple[Smooth, ...]
-    outcome: Orthonormal  # d, orthonormal over the respondents
+    outcome: Orthogonal  # d, orthogonal over the respondents, and in the units of eta
 
 
 def outcome_design(sample: Sample, n_knots: int, degree: int, other_parameters: int) -> Design:
@@ -65,7 +65,7 @@ def outcome_design(sample: Sample, n_knots: int, degree: int, other_parameters: 
     columns[1 : 1 + n_linear] = sample.x
     smooths = []
     for k, basis in enumerate(columns[1 + n_linear :].reshape(len(sample.z), n_basis, -1)):
-        knots = _knots(sample, k, n_knots, degree)
+        knots = term_knots(sample, k, n_knots, degree)
         basis[:] = design_matrix(sample.z[k], knots, degree)[:, 1:].T
         smooths.append(Smooth(knots, degree, basis.sum(axis=1) / sample.n))
         basis -= smooths[-1].means[:, None]
@@ -75,18 +75,20 @@ def outcome_design(sample: Sample, n_knots: int, degree: int, other_parameters: 
         what = ("" if j < n_linear else "the spline of ") + sample.describe_covariates()[covariate]
         return f"among the rows where y is observed, {what} is constant or collinear with other terms"
 
-    return Design(sample, n_knots, tuple(smooths), _orthonormal(columns, n_respondents, complaint))
+    unit = sample.spread if sample.family.eta_has_units else 1.0
+    return Design(sample, n_knots, tuple(smooths), _orthogonalise(columns, n_respondents, unit, complaint))
 
 
-def response_design(sample: Sample) -> Orthonormal:
-    return _orthonormal(
+def response_design(sample: Sample) -> Orthogonal:
+    return _orthogonalise(
         np.concatenate([np.empty((1, sample.n)), sample.x, sample.z]),
         sample.n,
+        1.0,
         lambda j: f"{sample.describe_covariates()[j]} is collinear with the columns before it",
     )
 
 
-def _knots(sample: Sample, k: int, n_knots: int, degree: int) -> Array:
+def term_knots(sample: Sample, k: int, n_knots: int, degree: int) -> Array:
     ordered = sample.sorted_z[k]
     distinct = 1 + np.count_nonzero(ordered[1:] > ordered[:-1])
     if distinct <= n_knots + degree:
@@ -100,9 +102,9 @@ def _knots(sample: Sample, k: int, n_knots: int, degree: int) -> Array:
     return knots
 
 
-def _orthonormal(columns: Array, n_rows: int, complaint: Callable[[int], str]) -> Orthonormal:
-    """Cholesky QR over the first ``n_rows``. ``columns`` is overwritten; its row 0 becomes the intercept."""
-    columns[0] = 1.0
+def _orthogonalise(columns: Array, n_rows: int, unit: float, complaint: Callable[[int], str]) -> Orthogonal:
+    """Cholesky QR in place, to a root mean square of ``unit`` over the first ``n_rows``. Row 0 is filled."""
+    columns[0] = unit
     slopes, first = columns[1:], columns[1:, 0].copy()
     slopes -= first[:, None]  # leaves a constant column exactly 0, which subtracting a rounded mean may not
     means = slopes[:, :n_rows].sum(axis=1) / n_rows
@@ -114,8 +116,8 @@ def _orthonormal(columns: Array, n_rows: int, complaint: Callable[[int], str]) -
         collinear[failed_at - 1] = True
     if collinear.any():
         raise UnusableDesign(complaint(int(collinear.argmax())))
-    inverse = lapack.dtrtri(factor)[0]
+    inverse = unit * lapack.dtrtri(factor)[0]
     to_original = np.zeros((len(columns), len(columns)))
-    to_original[0, 0], to_original[0, 1:], to_original[1:, 1:] = 1.0, -(first + means) @ inverse, inverse
-    slopes[:] = inverse.T @ slopes
-    return Orthonormal(columns, to_original)
+    to_original[0, 0], to_original[0, 1:], to_original[1:, 1:] = unit, -(first + means) @ inverse, inverse
+    blas.dtrmm(1.0, inverse, slopes.T, side=1, overwrite_b=True)  # slopes = inverse' slopes, without a copy
+    return Orthogonal(columns, to_original)

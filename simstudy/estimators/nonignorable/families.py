@@ -86,7 +86,7 @@ def _gaussian_grid(
     eta: float, known: float, constants: Constants, alpha: float, u: float, spacing: float
 ) -> Triple:
     sigma = constants[0]
-    step = 1 / math.hypot(1 / 0.85, 0.8 * alpha * sigma / spacing)
+    step = 1 / math.sqrt(1.4 + (0.8 * alpha * sigma / spacing) ** 2)
     count = _whole_vectors(2 * _NORMAL_RANGE / step + 1)
     return eta - 0.5 * (count - 1) * step * sigma, step * sigma, count
 
@@ -116,13 +116,16 @@ GAUSSIAN = Family(
 def _gamma_constants(s: float) -> Constants:
     shape = math.exp(s)
     lost = math.exp(-_TAIL)
-    lowest = max(float(special.gammaincinv(shape, lost)), 1e-300)
+    # Below shape 1 the quantile can underflow, and P(G < g) = g^shape / shape! is exact so far down.
+    log_lowest = (
+        math.log(special.gammaincinv(shape, lost)) if shape > 1 else (math.lgamma(shape + 1) - _TAIL) / shape
+    )
     return (
         shape,
         shape * (s - 1) - math.lgamma(shape),
         shape * (s - float(special.digamma(shape))),
         shape * (1 - shape * float(special.zeta(2, shape))),
-        math.log(lowest) - s,
+        log_lowest - s,
         float(special.gammainccinv(shape, lost)) / shape,
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from scipy import special
 
-from simstudy.estimators.nonignorable.design import Design, Orthonormal, response_design
+from simstudy.estimators.nonignorable.design import Design, Orthogonal, response_design
 from simstudy.estimators.nonignorable.inference import Estimates, estimate
 from simstudy.estimators.nonignorable.knots import Candidates, Solved, bic, by_bic, by_tracking, is_weak
 from simstudy.estimators.nonignorable.likelihood import regress_outcome
@@ -202,7 +202,7 @@ def _shared_fields(design: Design, maximum: Maximum, estimates: Estimates, cov_t
 def _report(
     model: Model,
     found: list[Maximum],
-    response: Orthonormal,
+    response: Orthogonal,
     mechanism: Mechanism,
     held: float | None,
     sign: int | None,
@@ -245,7 +245,7 @@ def _report(
     )
 
 
-def _curvature_pvalue(model: Model, response: Orthonormal) -> float:
+def _curvature_pvalue(model: Model, response: Orthogonal) -> float:
     """The likelihood-ratio test, on the complete cases, of the splines against linear terms in z."""
     degrees_of_freedom = len(model.design.outcome.columns) - len(response.columns)
     if not degrees_of_freedom:

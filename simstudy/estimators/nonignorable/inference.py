@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.estimators.inputs import Array
-from simstudy.estimators.nonignorable.design import Design, Orthonormal
-from simstudy.estimators.nonignorable.likelihood import Likelihood, eta_unit
+from simstudy.estimators.nonignorable.design import Design, Orthogonal
+from simstudy.estimators.nonignorable.likelihood import Likelihood
 from simstudy.estimators.nonignorable.search import Maximum
 
 
@@ -30,18 +30,18 @@ class Estimates:
 
 
 def estimate(
-    design: Design, response: Orthonormal | None, likelihood: Likelihood, maximum: Maximum, sandwich: bool
+    design: Design, response: Orthogonal | None, likelihood: Likelihood, maximum: Maximum, sandwich: bool
 ) -> Estimates:
     sample, d, parameters = design.sample, design.outcome.columns, maximum.point.parameters
-    unit, to_original = eta_unit(sample), _to_original(design, response, len(parameters))
+    to_original = _to_original(design, response, len(parameters))
     with np.errstate(over="ignore"):  # only a failed fit overflows, and its status says so
-        fitted, slopes = sample.family.mean_and_slope((unit * parameters[: len(d)]).dot(d), sample.known)
+        fitted, slopes = sample.family.mean_and_slope(parameters[: len(d)].dot(d), sample.known)
     values, mean = to_original.dot(parameters), float(fitted.sum() / sample.n)
     if maximum.covariance is None:
         return Estimates(values, np.full_like(to_original, np.nan), fitted, mean, math.nan)
 
     inverse, n_free = maximum.covariance, len(maximum.covariance)
-    mean_gradient = d.dot(slopes) * (unit / sample.n)
+    mean_gradient = d.dot(slopes) / sample.n
     mean_direction = inverse[:, : len(d)].dot(mean_gradient)
     mean_influence = (fitted - mean) / sample.n
     if sandwich:
@@ -56,10 +56,10 @@ def estimate(
     return Estimates(values, free.dot(covariance).dot(free.T), fitted, mean, math.sqrt(mean_variance))
 
 
-def _to_original(design: Design, response: Orthonormal | None, size: int) -> Array:
+def _to_original(design: Design, response: Orthogonal | None, size: int) -> Array:
     sample, n_beta = design.sample, len(design.outcome.columns)
     matrix = np.eye(size)
-    matrix[:n_beta, :n_beta] = eta_unit(sample) * design.outcome.to_original
+    matrix[:n_beta, :n_beta] = design.outcome.to_original
     if response is not None:
         theta = size - 1 - len(response.columns)
         matrix[theta:-1, theta:-1] = response.to_original

@@ -3,7 +3,7 @@
     respondent:      log p(y) + log F(alpha y + u)
     non-respondent:  log of the integral of p(y) (1 - F(alpha y + u)) dy
 
-The parameters are (beta, s if the family has one, theta, alpha). beta and theta multiply orthonormal
+The parameters are (beta, s if the family has one, theta, alpha). beta and theta multiply orthogonal
 columns, and alpha multiplies the standardised y.
 """
 
@@ -15,10 +15,10 @@ import numpy as np
 
 from simstudy.estimators.inputs import Array
 from simstudy.estimators.nonignorable import rows
-from simstudy.estimators.nonignorable.design import Design, Orthonormal
+from simstudy.estimators.nonignorable.design import Design, Orthogonal
 from simstudy.estimators.nonignorable.families import Family, binomial
 from simstudy.estimators.nonignorable.mechanisms import Mechanism
-from simstudy.estimators.nonignorable.newton import Ascent, Point, maximise, solve
+from simstudy.estimators.nonignorable.newton import Ascent, Point, maximise, newton_step
 from simstudy.estimators.nonignorable.rows import ALPHA, ETA, S, U
 from simstudy.estimators.nonignorable.sample import Sample
 
@@ -68,6 +68,13 @@ class Likelihood:
         scores *= self.columns
         return scores
 
+    def rows_in_eta(self, point: Point) -> tuple[Array, Array, Array]:
+        """Each row's score in eta, and its information in (eta, eta) and in (each later parameter, eta)."""
+        self._return_to(point)
+        in_eta, later = -self._curvatures[ETA], self.channels > ETA
+        in_eta[U:, : self._n_respondents] = 0.0  # the kernels never write these
+        return self._scores[ETA].copy(), in_eta[ETA], in_eta[self.channels[later]] * self.columns[later]
+
     def least(self, point: Point) -> float:
         """The least log-likelihood of a non-respondent."""
         self._return_to(point)
@@ -79,12 +86,7 @@ class Likelihood:
             self._least = self._add_rows(point.parameters, self._scores, self._curvatures)[1]
 
 
-def eta_unit(sample: Sample) -> float:
-    """eta = eta_unit * beta' d, which frees beta from the units of y."""
-    return sample.spread if sample.family.eta_has_units else 1.0
-
-
-def observed_data(design: Design, response: Orthonormal, mechanism: Mechanism) -> Likelihood:
+def observed_data(design: Design, response: Orthogonal, mechanism: Mechanism) -> Likelihood:
     sample, family = design.sample, design.sample.family
     y, statistic, known, centre, spread = (
         sample.y,
@@ -93,7 +95,7 @@ def observed_data(design: Design, response: Orthonormal, mechanism: Mechanism) -
         sample.centre,
         sample.spread,
     )
-    d, w, table = eta_unit(sample) * design.outcome.columns, response.columns, _table(sample)
+    d, w, table = design.outcome.columns, response.columns, _table(sample)
     outcome_rows, response_rows = rows.outcome_rows(family), rows.response_rows(mechanism)
     missing_rows = rows.missing_rows(family, mechanism)
 
@@ -111,11 +113,11 @@ def observed_data(design: Design, response: Orthonormal, mechanism: Mechanism) -
 def regress_outcome(sample: Sample, columns: Array, tolerance: float = 1e-10) -> tuple[Likelihood, Ascent]:
     """The complete-case GLM of y on some columns."""
     n = len(sample.y)
-    d = eta_unit(sample) * columns[:, :n]
+    d = np.ascontiguousarray(columns[:, :n])
     return _regress(sample.family, sample.y, sample.statistic, sample.known[:n], d, tolerance)
 
 
-def regress_response(sample: Sample, response: Orthonormal, mechanism: Mechanism, tolerance: float) -> Ascent:
+def regress_response(sample: Sample, response: Orthogonal, mechanism: Mechanism, tolerance: float) -> Ascent:
     """The binary regression of r on w, with link F."""
     responded = np.zeros(sample.n)
     responded[: len(sample.y)] = 1.0
@@ -133,7 +135,7 @@ def _regress(
         return outcome_rows(y, statistic, eta, known, constants, scores, curvatures), 0.0
 
     linearised = family.rough_eta(y, known)
-    start = solve(d.dot(d.T), d.dot(linearised))[0]
+    start = newton_step(d.dot(d.T), d.dot(linearised))[0]
     if family.rough_s:
         residuals = linearised - start.dot(d)
         if (unexplained := residuals.dot(residuals)) <= 1e-24 * linearised.dot(linearised):

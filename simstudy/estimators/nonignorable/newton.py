@@ -38,7 +38,7 @@ class Ascent(NamedTuple):
         return self.point.llf + (0.5 * self.decrement if self.converged else 0.0)
 
 
-def solve(information: Array, vector: Array) -> tuple[Array, bool]:
+def newton_step(information: Array, vector: Array) -> tuple[Array, bool]:
     """information^-1 vector, and whether the matrix is positive definite. If it is not, it is made so."""
     _, solution, failed = lapack.dposv(information, vector)
     if not failed:
@@ -66,7 +66,7 @@ def maximise(
     if not math.isfinite(point.llf):
         return Ascent(point, False, step, decrement)
     for remaining in range(max_steps, -1, -1):
-        step[:free], definite = solve(point.information[:free, :free], point.gradient[:free])
+        step[:free], definite = newton_step(point.information[:free, :free], point.gradient[:free])
         decrement = float(step.dot(point.gradient))
         if decrement < tolerance and definite:
             return Ascent(point, True, step, decrement)

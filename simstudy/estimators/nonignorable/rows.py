@@ -28,7 +28,7 @@ ETA, S, U, ALPHA = range(4)
 _summing = kernel(fastmath={"reassoc", "contract", "nsz"})
 
 # An integral of more nodes comes only from a wild trial step.
-_MOST_NODES = 20_000
+_MOST_NODES = 100_000
 _CACHED_ROWS = 1024
 
 

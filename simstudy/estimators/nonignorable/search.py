@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.estimators.inputs import Array
-from simstudy.estimators.nonignorable.design import Design, Orthonormal
+from simstudy.estimators.nonignorable.design import Design, Orthogonal
 from simstudy.estimators.nonignorable.likelihood import (
     Likelihood,
     observed_data,
@@ -19,9 +19,9 @@ from simstudy.estimators.nonignorable.likelihood import (
     regress_response,
 )
 from simstudy.estimators.nonignorable.mechanisms import Mechanism
-from simstudy.estimators.nonignorable.newton import Ascent, Point, maximise, solve
+from simstudy.estimators.nonignorable.newton import Ascent, Point, maximise, newton_step
 
-SCAN_STEP, SCAN_END = 0.5, 4.0
+SCAN_STEP, _N_STEPS = 0.5, 8
 
 # Within this decrement the quadratic model gives a height to a few hundredths, which is enough to compare.
 ROUGH = 0.3
@@ -51,13 +51,14 @@ class Maximum(NamedTuple):
     status: str
     problem: str = ""
     covariance: Array | None = None
+    wide: bool = False  # the 95% profile-likelihood interval reaches a far point of the scan
 
     @property
     def alpha(self) -> float:
         return self.point.parameters.item(-1)
 
 
-def build_model(design: Design, response: Orthonormal, mechanism: Mechanism) -> Model:
+def build_model(design: Design, response: Orthogonal, mechanism: Mechanism) -> Model:
     sample = design.sample
     outcome = regress_outcome(sample, design.outcome.columns, CLOSE)[1]
     responding = regress_response(sample, response, mechanism, CLOSE)
@@ -78,7 +79,7 @@ def judge(ascent: Ascent, n_free: int, n_outcome: int) -> Maximum:
         return Maximum(
             ascent.point, "failed", "a non-respondent's fitted y is far outside the observed range"
         )
-    covariance = solve(ascent.point.information[:n_free, :n_free], np.eye(n_free))[0]
+    covariance = newton_step(ascent.point.information[:n_free, :n_free], np.eye(n_free))[0]
     if covariance.diagonal()[:n_outcome].max() * _NO_INFORMATION > 1:
         return Maximum(
             ascent.point, "boundary", "a coefficient runs to infinity, as the covariates separate y"
@@ -100,9 +101,12 @@ def follow(model: Model, alphas: Iterable[float], tolerance: float) -> Iterator[
         for left in range(n_steps - 1, -1, -1):
             start = _move(model, ascent, target - (target - origin) * left / n_steps)
             ascent = maximise(evaluate, start, hold_last=True, tolerance=ROUGH, max_steps=20)
-        if tolerance < ROUGH:
-            ascent = maximise(evaluate, ascent.point, hold_last=True, tolerance=tolerance)
-        yield ascent
+        # The walk goes on from the rough point: a coefficient that is run to infinity cannot come back.
+        yield (
+            maximise(evaluate, ascent.point, hold_last=True, tolerance=tolerance)
+            if tolerance < ROUGH
+            else ascent
+        )
 
 
 def _move(model: Model, ascent: Ascent, alpha: float) -> Point:
@@ -110,7 +114,7 @@ def _move(model: Model, ascent: Ascent, alpha: float) -> Point:
     point = ascent.point
     parameters = point.parameters.copy()
     if ascent.converged:
-        tangent = solve(point.information[:-1, :-1], point.information[-1, :-1])[0]
+        tangent = newton_step(point.information[:-1, :-1], point.information[-1, :-1])[0]
         move = ascent.step[:-1] - (alpha - parameters[-1]) * tangent
         parameters[:-1] += move / max(1.0, *map(abs, move.tolist()))
     parameters[-1] = alpha
@@ -129,9 +133,6 @@ def profile(model: Model, sign: int | None) -> list[Ascent]:
             if not ascent.height > best - depth:
                 break
     return sorted(scanned, key=lambda ascent: ascent.point.parameters[-1])
-
-
-_N_STEPS = round(SCAN_END / SCAN_STEP)
 
 
 def _peaks(scanned: list[Ascent]) -> list[Point]:
@@ -163,8 +164,8 @@ def hold(model: Model, alphas: Iterable[float]) -> Iterator[Maximum]:
 
 def maxima(model: Model, scan: bool, sign: int | None) -> list[Maximum]:
     """The distinct maxima, the highest first."""
-    starts = _peaks(profile(model, sign)) if scan else []
-    found = [release(model, start) for start in starts or [model.ignorable]]
+    scanned = profile(model, sign) if scan else []
+    found = [release(model, start) for start in _peaks(scanned) or [model.ignorable]]
     if sign is not None and any(sign * maximum.alpha <= 0 for maximum in found):
         at_zero = Maximum(
             next(hold(model, [0.0])).point, "boundary", "the data favour the other sign of alpha"
@@ -172,9 +173,23 @@ def maxima(model: Model, scan: bool, sign: int | None) -> list[Maximum]:
         found = [maximum if sign * maximum.alpha > 0 else at_zero for maximum in found]
     distinct: list[Maximum] = []
     for maximum in sorted(found, key=lambda maximum: -maximum.point.llf):
-        if not any(_same(maximum, higher) for higher in distinct):
+        if not distinct or not (
+            _is_shelf(maximum, scanned) or any(_same(maximum, kept) for kept in distinct)
+        ):
             distinct.append(maximum)
-    return distinct
+    best = distinct[0]
+    far = [ascent.height for ascent in scanned if abs(ascent.point.parameters[-1] - best.alpha) > 2]
+    return [best._replace(wide=max(far, default=-math.inf) > best.point.llf - 1.92), *distinct[1:]]
+
+
+def _is_shelf(maximum: Maximum, scanned: list[Ascent]) -> bool:
+    """Whether a boundary is only the level foot of a higher maximum, with no valley in between."""
+    if maximum.status == "boundary":
+        for ascent in scanned[::-1] if maximum.alpha > 0 else scanned:
+            inward = maximum.alpha * (maximum.alpha - ascent.point.parameters[-1]) > 0
+            if inward and abs(ascent.height - maximum.point.llf) > ROUGH:
+                return ascent.height > maximum.point.llf
+    return False
 
 
 def _same(one: Maximum, other: Maximum) -> bool:
