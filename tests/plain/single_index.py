@@ -111,7 +111,9 @@ def covariances(y, X, beta, knots, coefficients, scale, **loss):
     basis, u = basis_of(knots), X @ beta
     B = basis(u)
     T = np.linalg.svd(beta[None])[2][1:].T
-    V = (basis(u, 1) @ coefficients)[:, None] * (X @ T) / scale
+    line = np.column_stack([np.ones_like(u), u])
+    across = X @ T - line @ np.linalg.lstsq(line, X @ T)[0]  # so that X's origin and units do not matter
+    V = (basis(u, 1) @ coefficients)[:, None] * across / scale
     V -= B @ np.linalg.lstsq(B, V)[0]
     squares, derivative = scores((y - B @ coefficients) / scale, len(coefficients) + len(beta) - 1, **loss)
     model = squares.mean() / derivative.mean() ** 2 * np.linalg.inv(V.T @ V)

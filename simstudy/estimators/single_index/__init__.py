@@ -1,6 +1,6 @@
 """The single-index B-spline M-estimator of Zou and Zhu (2014)."""
 
-from simstudy.estimators.single_index.fit import SingleIndexPilot, fit_single_index, single_index_pilot
+from simstudy.estimators.single_index.fit import SingleIndexSearch, fit_single_index, single_index_search
 from simstudy.estimators.single_index.result import SingleIndexFit
 
-__all__ = ["SingleIndexFit", "SingleIndexPilot", "fit_single_index", "single_index_pilot"]
+__all__ = ["SingleIndexFit", "SingleIndexSearch", "fit_single_index", "single_index_search"]

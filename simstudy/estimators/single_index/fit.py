@@ -28,12 +28,22 @@ from simstudy.estimators.index_inputs import (
 )
 from simstudy.estimators.inputs import Array, Columns, require_full_rank
 from simstudy.estimators.single_index.inference import direction_covariances, scores
+from simstudy.estimators.single_index.pilot import (
+    MAX_KNOTS,
+    ROUGH,
+    Pilot,
+    fit_pilot,
+    madn,
+    median,
+    most_knots,
+    n_parameters,
+    pulled_in,
+)
 from simstudy.estimators.single_index.result import SingleIndexFit
 from simstudy.estimators.spline_sums import Spline
 from simstudy.estimators.splines import clamped_basis, knots_of_sorted
 from simstudy.estimators.start_search import search_directions, whiten
 
-MAX_KNOTS = 200
 # Huber's and the bisquare's constants give 95% efficiency under normal errors. The quantile's is the
 # width, in scales, over which the corner of the check function is rounded.
 _LOSSES = {
@@ -42,10 +52,6 @@ _LOSSES = {
     "bisquare": (BISQUARE, 4.685),
     "quantile": (QUANTILE, 0.01),
 }
-_PILOT_LOSS: Loss = (QUANTILE, 0.1, 0.5)
-_SMALLEST_SCALE = 1e-6  # as a share of y's, for data without noise
-_FAR = 1e6
-_ROUGH = 0.02  # the tolerance of a fit that only starts another or enters BIC, in units of log-likelihood
 _WIDEST_GAP = 0.8  # as a share of the index's range
 
 
@@ -72,11 +78,11 @@ def fit_single_index(
     >>> fit_single_index(y, X).params.round(2)
     array([0.6, 0.8])
     """
-    pilot = single_index_pilot(y, X, start=start)
-    return pilot.fit(loss=loss, n_knots=n_knots, tau=tau, cov_type=cov_type, max_iter=max_iter)
+    search = single_index_search(y, X, start=start)
+    return search.fit(loss=loss, n_knots=n_knots, tau=tau, cov_type=cov_type, max_iter=max_iter)
 
 
-def single_index_pilot(y: Any, X: Any, *, start: Any = None) -> "SingleIndexPilot":
+def single_index_search(y: Any, X: Any, *, start: Any = None) -> "SingleIndexSearch":
     """The work that every loss and number of knots shares: the search, a median fit and the scale."""
     response, covariates, index = read_index_sample(y, X)
     n, d = covariates.values.shape
@@ -86,9 +92,9 @@ def single_index_pilot(y: Any, X: Any, *, start: Any = None) -> "SingleIndexPilo
     Z, W, least_eigenvalue = whiten(covariates.values)
     if least_eigenvalue < 1e-8:  # otherwise the exact test is sure to pass
         require_full_rank(covariates)
-    location = _median(response.values[:, 0])
+    location = median(response.values[:, 0])
     centred = response.values[:, 0] - location
-    spread = _madn(centred)
+    spread = madn(centred)
     if spread == 0:
         raise ValueError(f"y has no robust scale: more than half of its values equal {location:g}")
 
@@ -98,30 +104,14 @@ def single_index_pilot(y: Any, X: Any, *, start: Any = None) -> "SingleIndexPilo
         direction = np.linalg.solve(W, read_directions(np.ravel(start), d)[0])
         direction /= np.linalg.norm(direction)
 
-    n_knots = _pilot_knots(n, d)
-    fitted, scale = np.zeros(n), spread
-    for first in (True, False, False):
-        knots = knots_of_sorted(np.sort(direction @ Z), n_knots)
-        target = _pulled_in(centred, fitted, scale) / scale
-        median = descend(
-            Z,
-            target,
-            direction,
-            knots,
-            fitted / scale,
-            _PILOT_LOSS,
-            tolerance=_ROUGH,
-            max_steps=50,
-            hold_direction=first,
-        )
-        direction, fitted = median.direction, median.fitted * scale
-        scale = max(_madn(centred - fitted) / (1 - _n_parameters(knots, d) / n), _SMALLEST_SCALE * spread)
-    return SingleIndexPilot(response, covariates, index, Z, W, location, scale, direction, fitted / scale)
+    return SingleIndexSearch(
+        response, covariates, index, Z, W, location, fit_pilot(Z, centred, spread, direction)
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SingleIndexPilot:
-    """A sample with its pilot fit. ``direction`` is whitened, and ``fitted`` is on (y - location) / scale."""
+class SingleIndexSearch:
+    """A sample, whitened as Z' = (X - mean) W, with the pilot fit to y - location."""
 
     response: Columns
     covariates: Columns
@@ -129,9 +119,7 @@ class SingleIndexPilot:
     Z: Array
     W: Array
     location: float
-    scale: float
-    direction: Array
-    fitted: Array
+    pilot: Pilot
 
     def fit(
         self,
@@ -148,20 +136,19 @@ class SingleIndexPilot:
         max_iter = whole_number(max_iter, "max_iter", 1, 10**6)
         if cov_type not in ("model", "sandwich"):
             raise ValueError(f"cov_type must be 'model' or 'sandwich', not {cov_type!r}")
-        y = (self.response.values[:, 0] - self.location) / self.scale
+        pilot = self.pilot
+        y, start = (self.response.values[:, 0] - self.location) / pilot.scale, pilot.fitted / pilot.scale
         if loss != "squared":
-            y = _pulled_in(y, self.fitted, 1.0)
-        ordered = np.sort(self.direction @ self.Z)
+            y = pulled_in(y, start, 1.0)
+        ordered = np.sort(pilot.direction @ self.Z)
 
         @cache
         def rough_fit(count: int) -> Descent:
             knots = knots_of_sorted(ordered, count)
-            return descend(
-                self.Z, y, self.direction, knots, self.fitted, rho, tolerance=_ROUGH, max_steps=max_iter
-            )
+            return descend(self.Z, y, pilot.direction, knots, start, rho, tolerance=ROUGH, max_steps=max_iter)
 
         if n_knots is None:
-            bic = _robust_bic(rough_fit, y, rho, d)
+            bic = _robust_bic(rough_fit, y, rho, d, pilot.n_knots)
             n_knots = min(bic, key=bic.__getitem__)
         else:
             bic, n_knots = {}, whole_number(n_knots, "n_knots", 0, MAX_KNOTS)
@@ -190,17 +177,17 @@ class SingleIndexPilot:
 
     def _result(self, final: Descent, y: Array, rho: Loss, cov_type: str, **facts: Any) -> SingleIndexFit:
         """Undo the whitening of X and the scaling of y."""
-        X = self.covariates.values
+        X, scale = self.covariates.values, self.pilot.scale
         beta = self.W @ final.direction
         stretch = conventional_sign(beta) / math.sqrt(beta @ beta)
         beta *= stretch
         increasing = slice(None, None, 1 if stretch > 0 else -1)
         x_beta = X @ beta
         knots = x_beta.mean() + stretch * final.knots[increasing]
-        coefficients = self.location + self.scale * final.coefficients[increasing]
+        coefficients = self.location + scale * final.coefficients[increasing]
 
         to_beta = stretch * (self.W - np.outer(beta, beta @ self.W))
-        score = scores(y, final.fitted, rho, _n_parameters(knots, len(beta)))
+        score = scores(y, final.fitted, rho, n_parameters(knots, len(beta)))
         covariances = direction_covariances(self.Z, final, score, to_beta)
         return SingleIndexFit(
             coefficients=beta,
@@ -209,33 +196,37 @@ class SingleIndexPilot:
             index=self.index,
             link=Spline(knots, clamped_basis(knots, 3), coefficients),
             tau=rho[2] if rho[0] == QUANTILE else None,
-            scale=self.scale,
+            scale=scale,
             converged=final.converged,
             cov_type=cov_type,
             covariances=covariances,
             response=self.response,
             covariates=self.covariates,
             _x_beta=x_beta,
-            _resid=self.response.values[:, 0] - self.location - self.scale * final.fitted,
-            _fitted=self.location + self.scale * final.fitted,
+            _resid=self.response.values[:, 0] - self.location - scale * final.fitted,
+            _fitted=self.location + scale * final.fitted,
             _weights=loss_terms(y, final.fitted, rho)[3],
             **facts,
         )
 
 
-def _robust_bic(rough_fit: Callable[[int], Descent], y: Array, rho: Loss, d: int) -> dict[int, float]:
-    """2 (mean psi' / mean psi^2) sum rho + J log n for J = 0 to 2 J0, and on while a last J is the best."""
+def _robust_bic(
+    rough_fit: Callable[[int], Descent], y: Array, rho: Loss, d: int, pilot_knots: int
+) -> dict[int, float]:
+    """2 (mean psi' / mean psi^2) sum rho + J log n for J = 0 to 2 J0.
+
+    J0 is the pilot's number of knots. Up to 4 J0 are tried while one of the last two is the best.
+    """
     n = len(y)
-    pilot_knots = _pilot_knots(n, d)
     reference = rough_fit(pilot_knots)
-    score = scores(y, reference.fitted, rho, _n_parameters(reference.knots, d))
-    weight = 2 * score.curvature / max(score.variance, _SMALLEST_SCALE)
+    score = scores(y, reference.fitted, rho, n_parameters(reference.knots, d))
+    weight = 2 * score.curvature / max(score.variance, 1e-6)  # without noise, psi is rounding error
     bic: dict[int, float] = {}
-    for count in range(min(6 * pilot_knots, _most_knots(n, d)) + 1):
-        if count > 2 * pilot_knots and min(bic, key=bic.__getitem__) < count - 2:
+    for J in range(min(4 * pilot_knots, most_knots(n, d)) + 1):
+        if 2 * pilot_knots < J and min(bic, key=bic.__getitem__) < J - 2:
             break
-        fit = rough_fit(count)
-        bic[count] = weight * fit.objective + (len(fit.knots) - 2) * math.log(n)
+        fit = rough_fit(J)
+        bic[J] = weight * fit.objective + (len(fit.knots) - 2) * math.log(n)
     return bic
 
 
@@ -253,43 +244,12 @@ def _read_loss(name: str, tau: float | None, n: int) -> Loss:
     return *_LOSSES[name], float(tau)
 
 
-def _n_parameters(knots: Array, d: int) -> int:
-    return len(knots) + 1 + d
-
-
-def _most_knots(n: int, d: int) -> int:
-    """The largest J with n > 2 (J + 3 + d)."""
-    return min((n - 1) // 2 - 3 - d, MAX_KNOTS)
-
-
-def _pilot_knots(n: int, d: int) -> int:
-    return min(math.ceil(n**0.2) + 1, _most_knots(n, d))
-
-
 def _require_rows(n: int, d: int, n_knots: int) -> None:
-    if n_knots > _most_knots(n, d):
+    if n_knots > most_knots(n, d):
         raise ValueError(
             f"{n} rows are too few: {d} columns and n_knots={n_knots} make {n_knots + 3 + d} parameters, "
             "and the fit needs more than twice as many rows"
         )
-
-
-def _pulled_in(y: Array, fitted: Array, scale: float) -> Array:
-    """y within a million scales of the fit.
-
-    A robust psi is constant that far out, so the estimate stays the same. But a code such as 1e30 would
-    leave sum rho no digits in which to fall.
-    """
-    return np.minimum(np.maximum(y, fitted - _FAR * scale), fitted + _FAR * scale)
-
-
-def _median(values: Array) -> float:
-    ordered = np.sort(values)  # several times as fast as np.median on a small sample
-    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
-
-
-def _madn(values: Array) -> float:
-    return 1.4826 * _median(np.abs(values - _median(values)))
 
 
 def _ranks(values: Array) -> Array:

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from scipy.interpolate import BSpline
+
+from simstudy.estimators import cholesky, spline_sums
+from simstudy.estimators.splines import clamped_basis, locate
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3])
+@pytest.mark.parametrize("n_knots", [2, 9])
+def test_products_match_those_of_scipys_design_matrix(degree, n_knots):
+    rng = np.random.default_rng(n_knots + degree)
+    knots = np.linspace(-1, 1, n_knots) + rng.uniform(-0.1, 0.1, n_knots)
+    x, other, weights = rng.uniform(-1.2, 1.2, 60), rng.uniform(0, 1, 60), rng.random(60)
+    size = n_knots + degree - 1
+    splines = BSpline(np.pad(knots, degree, mode="edge"), np.eye(size), degree)
+    B, basis, location = splines(x), clamped_basis(knots, degree), locate(x, knots)
+
+    c = rng.normal(size=size)
+    spline = spline_sums.Spline(knots, basis, c)
+    np.testing.assert_allclose(spline(x), B @ c, atol=1e-11)
+    np.testing.assert_allclose(spline.derivative(x), splines(x, 1) @ c, atol=1e-10)
+    assert spline(x[0]) == spline(x.reshape(6, 10))[0, 0]
+
+    rows = rng.normal(size=(3, 60))
+    np.testing.assert_allclose(spline_sums.project(location, basis, rows), rows @ B, atol=1e-10)
+
+    out = np.zeros((2 * size, 2 * size))
+    spline_sums.add_gram(out, size, location, basis, weights)
+    spline_sums.add_cross_gram(out, size, 0, location, locate(other, knots), basis)
+    np.testing.assert_allclose(out[size:, size:], np.tril((B.T * weights) @ B), atol=1e-10)
+    np.testing.assert_allclose(out[size:, :size], B.T @ splines(other), atol=1e-10)
+    assert not out[:size].any()
+
+
+@pytest.mark.parametrize("size", [1, 4, 30])
+def test_cholesky_solves_like_numpy(size):
+    rng = np.random.default_rng(size)
+    root, rows = rng.normal(size=(size, 2 * size)), rng.normal(size=(3, size))
+    expected = np.linalg.solve(root @ root.T, rows.T).T
+    lower = np.tril(root @ root.T)
+    cholesky.factorise(lower)
+    cholesky.solve(lower, rows)
+    np.testing.assert_allclose(rows, expected, atol=1e-10)
+
+
+def test_an_unknown_without_a_pivot_solves_to_zero():
+    lower, rows = np.array([[1.0, 1, 0], [1, 1, 0], [0, 0, 4]]), np.array([[3.0, 3, 8]])
+    cholesky.factorise(lower)
+    cholesky.solve(lower, rows)
+    assert rows.tolist() == [[3, 0, 2]]
