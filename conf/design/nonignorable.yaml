@@ -1,0 +1,34 @@
+# @package _global_
+# Our design, not that of Du, Li and Cui. The intercepts leave 27-28% of y missing.
+defaults:
+  - /error@dgp.args.families.gaussian.error: normal
+
+dgp:
+  draw: simstudy.studies.nonignorable.draw
+  args:
+    shared:
+      theta: [0.5, -0.5, 0.5, -0.5]
+      scale: {logistic: 1.0, probit: 0.6, cloglog: 0.6}
+    families:
+      gaussian:
+        beta: [1.0, 1.0, -1.0]
+        amplitude: 1.0
+        alpha: 1.0
+        intercept: {logistic: 1.2, probit: 0.7, cloglog: 0.3}
+      bernoulli:
+        beta: [0.0, 1.0, -1.0]
+        amplitude: 2.0
+        alpha: -2.0
+        intercept: {logistic: 2.3, probit: 1.4, cloglog: 1.0}
+      poisson:
+        beta: [1.0, 0.5, -0.5]
+        amplitude: 0.6
+        alpha: -0.5
+        intercept: {logistic: 2.7, probit: 1.6, cloglog: 1.2}
+      gamma:
+        beta: [0.5, 0.5, -0.5]
+        amplitude: 0.6
+        alpha: -0.8
+        intercept: {logistic: 2.6, probit: 1.6, cloglog: 1.2}
+        shape: 4.0
+truth: simstudy.studies.nonignorable.truth

@@ -1,0 +1,2 @@
+fit: simstudy.studies.nonignorable.full_data
+args: {n_knots: 3}

@@ -1,0 +1,2 @@
+fit: simstudy.studies.nonignorable.ignorable
+args: {n_knots: 3}

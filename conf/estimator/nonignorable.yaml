@@ -1,0 +1,2 @@
+fit: simstudy.studies.nonignorable.nonignorable
+args: {n_knots: 3}
