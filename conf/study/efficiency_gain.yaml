@@ -1,0 +1,64 @@
+# @package _global_
+defaults:
+  - /design: partially_linear
+  - /estimator@estimators.sam: sam
+  - /estimator@estimators.pl: pl
+  - _self_
+
+title: The gain from modelling the nonparametric part as additive
+about:
+  aims: >-
+    How much better is a regression coefficient estimated when the nuisance function is known to be additive?
+    The gain should grow with C, the strength of an interaction in E(X|Z).
+  dgp: >-
+    Y = 3 + 1.5 X + m1(Z1) + m2(Z2) + N(0, 1) with n = 400, and Z normal with correlation rho, truncated to the
+    unit square. X is N(0, 0.5) plus C (1 − 2 Z1)(1 − 2 Z2) in the orthogonal form, which has the properties
+    that the paper states, or plus C Z1 (1 − 2 Z2) as the paper prints it. The paper reports rho = 0 only.
+  estimands: The coefficient of X. The efficiency of pl is the paper's ratio, the MSE of SAM over that of PL.
+  methods: >-
+    SAM, the Gaussian profile estimator on smooth backfitting, and PL, Speckman's profile kernel estimator,
+    each at 36 pairs of bandwidths.
+  source: >-
+    Yu, Mammen and Park (2011), Semi-parametric regression: efficiency gains from modeling the nonparametric part
+
+dgp:
+  args: {beta: [1.5]}
+factors:
+  C: [1, 2, 3]
+  rho: [0, 0.4, 0.8]
+  x1_form: [orthogonal, printed]
+reference: sam
+reps: 500
+
+theory:
+  additive_bound: {variant: sam}
+  unstructured_bound:
+    function: simstudy.studies.partially_linear_bounds.variance_bound
+    args: {model: unstructured}
+    measure: mse
+    variant: pl
+  variance_ratio:
+    function: simstudy.studies.partially_linear_bounds.variance_ratio
+    measure: efficiency
+    variant: pl
+
+constants:
+  source: Yu, Mammen and Park (2011), best MSE of SAM over best MSE of PL
+  misprint: the printed X1 is not the design that the paper describes and reports
+published:
+  - {value: 0.7818, where: {C: 1, rho: 0, x1_form: orthogonal}, measure: efficiency, variant: pl, reps: 500,
+     source: "${constants.source}"}
+  - {value: 0.5868, where: {C: 2, rho: 0, x1_form: orthogonal}, measure: efficiency, variant: pl, reps: 500,
+     source: "${constants.source}"}
+  - {value: 0.4082, where: {C: 3, rho: 0, x1_form: orthogonal}, measure: efficiency, variant: pl, reps: 500,
+     source: "${constants.source}"}
+  - {value: 0.7818, where: {C: 1, rho: 0, x1_form: printed}, measure: efficiency, variant: pl, reps: 500,
+     source: "${constants.source}", known: "${constants.misprint}"}
+  - {value: 0.5868, where: {C: 2, rho: 0, x1_form: printed}, measure: efficiency, variant: pl, reps: 500,
+     source: "${constants.source}", known: "${constants.misprint}"}
+  - {value: 0.4082, where: {C: 3, rho: 0, x1_form: printed}, measure: efficiency, variant: pl, reps: 500,
+     source: "${constants.source}", known: "${constants.misprint}"}
+
+smoke:
+  factors: {C: [1, 3], rho: [0], x1_form: [orthogonal]}
+  reps: 10
