@@ -50,5 +50,5 @@ def assert_within_mcse(
         counts = f"{n_ok[cell]} fits ok, {n_failed[cell]} failed, {n_missing[cell]} missing"
         lines.append(f"  {place}: {ours[cell]:.4g} ± {error[cell]:.2g} ({counts})")
     if lines:
-        head = f"{measure} is not within {limit:.1f} Monte Carlo errors of {value:g}, or fits failed or are missing"
+        head = f"{measure} is over {limit:.1f} Monte Carlo errors from {value:g}, or lacks fits"
         raise AssertionError("\n".join([f"{head}, in {is_bad.sum()} of {is_cell.sum()} cells:", *lines]))

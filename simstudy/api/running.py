@@ -164,7 +164,8 @@ def _say_how_it_went(results: Results, report: Report) -> None:
         tell(line)
     if report.imprecise:
         tell(
-            f"{len(report.imprecise):,} of {len(report.manifest.reps):,} scenarios reached the cap on reps short of target_mcse."
+            f"{len(report.imprecise):,} of {len(report.manifest.reps):,} scenarios reached the cap on "
+            "reps short of target_mcse."
         )
     if report.stop is not None:
         kept = (

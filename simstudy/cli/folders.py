@@ -22,7 +22,8 @@ def status(options: Namespace) -> None:
     print("\n".join([status_text(results), *problem_lines(results)]))
     if store.damaged:
         print(
-            f"{store.damaged} chunks are damaged or torn. A rerun recomputes what they held; clean removes them."
+            f"{store.damaged} chunks are damaged or torn. A rerun recomputes what they held; clean "
+            "removes them."
         )
 
 

@@ -71,7 +71,7 @@ def _check(node: yaml.Node, text: str, holds_levels: bool, seen: set[int]) -> No
             raise refuse(
                 node, f"is {found[0]} one number or two? Use a decimal point, or a space after the comma"
             )
-    elif node.style is None:  # type: ignore[attr-defined]
+    elif node.style is None:
         if _OCTAL_OR_CLOCK.match(node.value):
             raise refuse(
                 node, f"YAML would misread {node.value}; drop the leading zero or colon, or quote it"

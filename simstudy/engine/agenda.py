@@ -69,7 +69,7 @@ class Agenda:
             return [self._cut(1)]
         left = self._waiting_fits * self._typical.seconds / (2 * workers)
         seconds = min(_TASK_SECONDS, max(_SHORTEST_TASK, left))
-        task, filled = [], 0.0
+        task, filled = list[Block](), 0.0
         while self._turns and filled < 0.8:
             scenario = self._turns[0][1]
             cost = self._costs.get(scenario, self._typical)

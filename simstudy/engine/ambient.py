@@ -41,7 +41,7 @@ class Ambient:
         for index, generator in enumerate(self._generators):
             seed: Any = HashedSeed(b"ambient%d:%d:" % (index, rep) + key)
             if isinstance(generator, np.random.BitGenerator):
-                generator.state = type(generator)(seed).state  # type: ignore[abstract]
+                generator.state = type(generator)(seed).state
             else:
                 words = seed.generate_state(4, np.uint64)
                 generator.seed(words.tobytes() if isinstance(generator, random.Random) else words.view("<u4"))

@@ -105,7 +105,8 @@ class DaskBackend:
             self._last_with_workers = now
         elif now - self._last_with_workers > self._patience:
             raise StudyError(
-                f"the cluster has had no workers for {self._patience:g} s. See their logs, or raise backend.patience"
+                f"the cluster has had no workers for {self._patience:g} s. See their logs, or raise "
+                "backend.patience"
             )
 
     def _require_same_python(self, workers: list[str]) -> None:

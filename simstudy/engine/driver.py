@@ -157,7 +157,8 @@ class Driver:
     def _explain(self, blocks: list[Block]) -> None:
         if blocks and self.store.damaged:
             tell(
-                f"Skipping {self.store.damaged} damaged or torn chunks in the store; what they held is recomputed."
+                f"Skipping {self.store.damaged} damaged or torn chunks in the store; what they held "
+                "is recomputed."
             )
         try:
             latest = self.store.read_manifest()

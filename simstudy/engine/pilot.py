@@ -33,7 +33,8 @@ class Forecast:
             return "Nothing to compute: every fit is stored."
         return (
             f"{self.fits:,} fits to compute: about {_duration(self.cpu_seconds)} of CPU, or "
-            f"{_duration(self.seconds)} on {self.workers} workers, and {self.disk_bytes / 1e6:,.1f} MB of disk. "
+            f"{_duration(self.seconds)} on {self.workers} workers, and {self.disk_bytes / 1e6:,.1f} "
+            "MB of disk. "
             f"From a pilot of {self.scenarios_timed:,} of {self.scenarios:,} scenarios."
         )
 

@@ -135,11 +135,9 @@ class Recorder:
         estimated = {name: record for name, record in self._records.items() if "estimate" in record.fields}
         with np.errstate(all="ignore"):
             for name in self.truth.curves.keys() & estimated.keys():
-                estimates = (
-                    estimated[name].fields["estimate"].reshape(-1, self.points, *estimated[name].shape)
-                )
-                rows = len(estimates) if len(truths) == 1 else len(truths)
-                error = estimates[:rows] - np.array([truth.values[name] for truth in truths])[:, None]
+                curves = estimated[name].fields["estimate"].reshape(-1, self.points, *estimated[name].shape)
+                rows = len(curves) if len(truths) == 1 else len(truths)
+                error = curves[:rows] - np.array([truth.values[name] for truth in truths])[:, None]
                 distance = np.sqrt((error**2 * trapezoid_weights(self.truth.curves[name])).sum(axis=-1))
                 record = self._records[distance_label(name)] = EstimandRecord(name, (), self.slots, None)
                 record.fields["estimate"][: distance.size] = distance.ravel()

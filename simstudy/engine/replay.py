@@ -29,7 +29,7 @@ def replay(
     where: Mapping[str, Any] | None = None,
     **levels: Any,
 ) -> Replay:
-    """Draw replication ``rep`` of the scenario with these levels, and fit ``variant``, raising what it raises.
+    """Draw replication ``rep`` at these levels, and fit ``variant``, raising what it raises.
 
     Without a variant, only the data are drawn. ``where`` takes factors whose names are not free as keywords.
     """

@@ -42,7 +42,8 @@ class Fields(dict[str, np.ndarray]):
                 )
                 batch = "" if isinstance(slot, int) else f", with the {wanted[0]} tuning points first"
                 raise Malformed(
-                    f"the {field} of {self.owner} has shape {values.shape}, but {wanted} is expected{batch}.{hint}"
+                    f"the {field} of {self.owner} has shape {values.shape}, but {wanted} is "
+                    f"expected{batch}.{hint}"
                 )
             values = values.reshape(wanted)
         self[field][slot] = values
@@ -107,7 +108,8 @@ class EstimandRecord:
         if is_first and not is_last:
             return limits[0], limits[1]
         raise Malformed(
-            f"the ci of {self.name!r} has shape {limits.shape}, which does not say which are the lower limits; "
+            f"the ci of {self.name!r} has shape {limits.shape}, which does not say which are the "
+            "lower limits; "
             "give ci=(lower, upper)"
         )
 

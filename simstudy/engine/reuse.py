@@ -66,7 +66,8 @@ def spot_check(
             generation = newest_first[0] + 1
             tell(
                 f"Recomputing {name}: its code is the same, but a stored replication came out differently. "
-                "Has a data file or an environment variable changed, or does it draw from an unseeded generator?"
+                "Has a data file or an environment variable changed, or does it draw from an "
+                "unseeded generator?"
             )
         entries[name] = entry._replace(
             generation=max(newest_first, default=0) if generation is None else generation
@@ -137,7 +138,7 @@ def reasons(old: Manifest, new: Manifest, to_compute: set[str]) -> Iterator[str]
     inputs = {scenario.identity: scenario.inputs for scenario in old.scenarios}
     changed = [s for s in new.scenarios if inputs.get(s.identity, s.inputs) != s.inputs]
     if changed and to_compute:
-        yield f"Recomputing {len(changed):,} of the scenarios: the object or type of a level, or the truth, changed."
+        yield f"Recomputing {len(changed):,} scenarios: the object or type of a level, or the truth, changed."
 
 
 def _changes(old: dict[str, str], new: dict[str, str]) -> str:

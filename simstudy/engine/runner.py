@@ -174,12 +174,13 @@ class _BlockRun:
         fit, key, takes_rng = call.fit
         try:
             call.recorder.put_batch(slots, fit(own, rng=generator(key, rep)) if takes_rng else fit(own))
-            return None
+            return
         except Malformed:
             raise
         except (Exception, SystemExit) as error:
             if len(call.job.points) == 1:
-                return call.recorder.fail(slots, error)
+                call.recorder.fail(slots, error)
+                return
         # A point must not fail for its neighbour's sake.
         call.recorder.erase(slots)
         for slot, job in enumerate(singly(call.job), slots.start):

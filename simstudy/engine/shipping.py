@@ -6,6 +6,7 @@ the file has since been edited. Their modules' sources travel too, for imports m
 
 import ast
 import contextlib
+import ctypes
 import functools
 import importlib.abc
 import importlib.machinery
@@ -65,6 +66,8 @@ class _Pickler(cloudpickle.Pickler):
         for index, generator in enumerate(GLOBAL_GENERATORS):
             if thing is generator:
                 return _global_generator, (index,)
+        if isinstance(thing, ctypes.CDLL):  # its handle means nothing in another process
+            return type(thing), (thing._name,)
         if type(thing) is _CACHED_FUNCTION and _is_users(thing.__module__):
             return _cached, (thing.__wrapped__, thing.cache_parameters())
         return super().reducer_override(thing)
@@ -164,7 +167,8 @@ def unpack_study(shipment: Shipment) -> Workload:
         ours = PYTHON if name == "Python" else installed_version(name)
         if ours != theirs:
             raise StudyError(
-                f"a worker has {f'{name} {ours}' if ours else f'no {name}'}, but the driver has {name} {theirs}"
+                f"a worker has {f'{name} {ours}' if ours else f'no {name}'}, but the driver has "
+                f"{name} {theirs}"
             )
     if own_source_digest(shipment.own_parts) != shipment.own_digest:
         raise StudyError("a worker has another build of simstudy than the driver; install the same on both")
@@ -176,7 +180,8 @@ def unpack_study(shipment: Shipment) -> Workload:
     survey = Survey(model)
     if survey.digest() != shipment.expected:
         raise StudyError(
-            "a worker's import of the study's modules differs from this process's: a file or a global changed "
+            "a worker's import of the study's modules differs from this process's: a file or a "
+            "global changed "
             "after it was imported. Restart Python, or use the serial backend"
         )
     return replace(workload, generators=list(survey.generators.values()))

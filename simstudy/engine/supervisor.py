@@ -92,6 +92,8 @@ class Supervisor:
             except BrokenProcessPool as death:  # it died while idle
                 self._kill()
                 return _Fault(CRASH, _cause(death), 0, 0)
+            while not (future.running() or future.done()):  # loky cannot be shut down cleanly before this
+                time.sleep(1e-4)
         seen, since = None, time.monotonic()
         while True:
             is_done = bool(wait([future], timeout=0.5 if timeout is None else min(0.5, timeout / 10)).done)
@@ -113,7 +115,7 @@ class Supervisor:
     def _isolate(
         self, blocks: list[Block], fault: _Fault, is_retry: bool, outcome: Outcome
     ) -> list[tuple[list[Block], bool]]:
-        """Split the task at the running fit. Returns what to run now; what came later goes back to the driver."""
+        """Split the task at the running fit. Returns what to run now; the rest goes back to the driver."""
         block, calls = blocks[fault.block], blocks[fault.block].calls()
         row, number = divmod(fault.position - 1, len(calls))
         rep, call = block.start + row, calls[number]

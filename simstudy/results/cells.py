@@ -123,7 +123,7 @@ def _reference(
         chosen = lowest_mse(mse, n_ok, axis=0)
     estimates = np.full((1, len(labels), manifest.reps[scenario]), np.nan)
     for point in set(chosen.tolist()) - {-1}:
-        columns = np.flatnonzero(chosen == point)
+        columns = np.flatnonzero(chosen == point).tolist()
         draws = replications.read(scenario, estimator, [points[point]], [labels[j] for j in columns])
         estimates[:, columns] = np.where(draws["status"] == OK, draws["estimate"], np.nan)
     return estimates

@@ -20,7 +20,7 @@ from simstudy.store.manifest import Manifest
 
 
 class Grids:
-    """The grids are computed when first asked for. Each call returns a copy, which is the caller's to edit."""
+    """The grids are computed when first asked for. Each call returns the caller's own copy."""
 
     def __init__(self, replications: Replications) -> None:
         self.replications = replications
@@ -116,4 +116,5 @@ class Grids:
         where = repr(
             {name: str(key) if key in (float("inf"), -float("inf")) else key for name, key in keys.items()}
         )
-        return f"ss.replay(study, {problem.variant!r}, rep={problem.rep}, seed={self.manifest.seed}, where={where})"
+        seed = self.manifest.seed
+        return f"ss.replay(study, {problem.variant!r}, rep={problem.rep}, seed={seed}, where={where})"

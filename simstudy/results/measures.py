@@ -193,14 +193,12 @@ def _interval_measures(draws: Draws, is_ok: Array, mean: Array, level: float) ->
 
 
 def _ratios(pairs: Sample, estimate: Array, reference: Array, truth: Array) -> Iterator[tuple[str, Any]]:
-    def ratio(own: Array, theirs: Array) -> Measured:
-        own_mean, their_mean = pairs.mean(own), pairs.mean(theirs)
+    def ratio(own_centre: Array, their_centre: Array, divisor: Array) -> Measured:
+        own, theirs = (estimate - own_centre) ** 2, (reference - their_centre) ** 2
+        own_mean, their_mean = (pairs.mean(squares) * pairs.size / divisor for squares in (own, theirs))
         quotient = their_mean / own_mean
         return Measured(quotient, quotient * pairs.se(theirs / their_mean - own / own_mean))
 
     reference = np.broadcast_to(reference, estimate.shape)
-    yield "efficiency", ratio((estimate - truth) ** 2, (reference - truth) ** 2)
-    yield (
-        "relative_precision",
-        ratio((estimate - pairs.mean(estimate)) ** 2, (reference - pairs.mean(reference)) ** 2),
-    )
+    yield "efficiency", ratio(truth, truth, pairs.size)
+    yield "relative_precision", ratio(pairs.mean(estimate), pairs.mean(reference), pairs.size - 1)

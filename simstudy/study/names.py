@@ -41,7 +41,8 @@ def require_usable_name(what: str, name: object) -> None:
         raise StudyError(f"a {what} needs a name of text without '/', not {name!r}")
     if name in _XARRAY_KEYWORDS:
         raise StudyError(
-            f"rename the {what} {name!r}: xarray takes .sel({name}=...) as its own option and would select nothing"
+            f"rename the {what} {name!r}: xarray takes .sel({name}=...) as its own option and would "
+            "select nothing"
         )
     if name in _TAKEN:
         raise StudyError(f"rename the {what} {name!r}: simstudy uses that name itself")

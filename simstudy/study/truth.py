@@ -58,7 +58,7 @@ def read_numbers(what: str, given: Any) -> np.ndarray:
         kind = "the text" if isinstance(given, str) else f"the {type(given).__name__}"
         raise StudyError(f"{what} must be a number or an array of numbers, not {kind} {given!r:.80}")
     if isinstance(given, np.ma.MaskedArray):
-        return given.astype(float).filled(np.nan)
+        return np.ma.filled(given.astype(float), np.nan)
     return values.astype(float)
 
 

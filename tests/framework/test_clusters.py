@@ -1,0 +1,196 @@
+"""Real Dask schedulers and workers as separate processes, on loopback; and SLURM where there is one."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Client
+
+import simstudy as ss
+from simstudy.config.loading import configure
+from simstudy.engine import backends, clusters
+from simstudy.engine.plan import make_plan
+from tests.framework.support import all_gone, assert_same, gamma_study, wait_until
+from tests.framework.test_faults import FAULTY, failed
+
+ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+class Cluster:
+    """Its processes start in a folder of their own, and are never told where the study's files are."""
+
+    def __init__(self, folder, stack):
+        self.folder, self.stack = folder, stack
+        described = folder / "scheduler.json"
+        self.start("dask_scheduler", "--port", "0", "--scheduler-file", described)
+        wait_until(lambda: described.exists() and described.read_text().endswith("}"))
+        self.address = json.loads(described.read_text())["address"]
+
+    def start(self, program, *arguments, **environment):
+        command = [sys.executable, "-m", f"distributed.cli.{program}", *arguments, *ON_LOOPBACK]
+        process = subprocess.Popen(
+            command, cwd=self.folder, env=os.environ | environment, stderr=subprocess.DEVNULL
+        )
+        self.stack.enter_context(process)
+        self.stack.callback(process.terminate)
+        return process
+
+    def add_worker(self, *arguments, **environment):
+        return self.start(
+            "dask_worker", self.address, *(arguments or ["--nthreads=1", "--no-nanny"]), **environment
+        )
+
+    @property
+    def settings(self):
+        return "backend=dask", f"backend.address={self.address}"
+
+
+@pytest.fixture
+def cluster(project, tmp_path_factory):
+    project.add(FAULTY)
+    with ExitStack() as stack:
+        yield Cluster(tmp_path_factory.mktemp("elsewhere"), stack)
+
+
+def test_a_client_with_a_threaded_worker_equals_serial_without_the_studys_files(project, cluster):
+    worker = cluster.add_worker("--nthreads=2")
+    project.add("def late(data):\n    from helpers import shrink\n    return shrink(np.random.normal(), 1)")
+    study = ss.load_study("study.yaml", "estimators.late=model.late")
+    (project.folder / "model.py").unlink()
+    with Client(cluster.address) as client:
+        assert_same(ss.run(study, 300, backend=client), ss.run(study, 300, backend="serial"))
+        assert client.submit(sum, [1, 2]).result() == 3  # the client is still the user's
+    assert not [
+        child for child in psutil.Process(worker.pid).children(True) if "LokyProcess" in str(child.cmdline())
+    ]
+
+
+def test_hangs_and_crashes_cost_no_dask_worker(project, cluster):
+    worker = cluster.add_worker()
+    faults = ("estimators.hangs=model.hangs", "estimators.dies=model.segfaults", "timeout=1")
+    results = project.run(*faults, *cluster.settings)
+    assert {(variant, status) for _, variant, _, status in failed(results)} == {
+        ("hangs", "timeout"),
+        ("dies", "crash"),
+    }
+    assert worker.poll() is None and not results.partial
+
+
+def test_workers_may_join_and_leave(project, cluster):
+    settings = ("estimators.slow=model.slow", "reps=400")
+    first = cluster.add_worker(PAUSE="0.05")
+    with project.start(*settings, *cluster.settings) as driver:
+        wait_until(lambda: project.stored_bytes() > 0)
+        children = psutil.Process(first.pid).children(recursive=True)
+        first.kill()
+        wait_until(lambda: all_gone(children))
+        cluster.add_worker()
+        assert driver.wait() == 0
+    assert_same(ss.load(project.out), project.run(*settings, "out=null"))
+
+
+def test_no_workers_ends_in_an_error(project, cluster):
+    with pytest.raises(ss.StudyError, match="no workers for 1 s"):
+        project.run(*cluster.settings, "backend.patience=1")
+
+
+def test_no_scheduler_ends_in_an_error(project):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(ss.StudyError, match="cannot join"):
+            project.run("backend=dask", f"backend.address={address}", "backend.patience=1")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        (
+            "numpy-1.0.dist-info/METADATA",
+            "Name: numpy\nVersion: 1.0\n",
+            "a worker has numpy 1.0, but the driver",
+        ),
+        ("simstudy.py", "raise ImportError('not here')", "cannot import simstudy"),
+    ],
+)
+def test_a_worker_with_another_environment_ends_in_an_error(project, cluster, file, text, message):
+    path = cluster.folder / "other" / file
+    path.parent.mkdir(parents=True)
+    path.write_text(text)
+    cluster.add_worker(PYTHONPATH=str(cluster.folder / "other"))
+    with pytest.raises(ss.StudyError, match=message):
+        project.run(*cluster.settings)
+
+
+def test_the_local_cluster_uses_tls_on_loopback_only_and_equals_serial(monkeypatch):
+    connect, targets = socket.socket.connect, set()
+
+    def only_loopback(self, address):
+        targets.add(address[0])
+        assert address[0] == "127.0.0.1"
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", only_loopback)
+    with backends.open_backend(backends.choose("dask", 2, None), make_plan(gamma_study(), 1, 0)) as backend:
+        info = backend._client.scheduler_info()
+        assert all(address.startswith("tls://127.0.0.1") for address in [info["address"], *info["workers"]])
+        listening = [c.laddr.ip for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN]
+        assert set(listening) == targets == {"127.0.0.1"}
+    assert_same(*(ss.run(gamma_study(), 50, backend=name) for name in ("dask", "serial")))
+
+
+@pytest.mark.parametrize(
+    ("name", "directive"), [("slurm", "#SBATCH"), ("pbs", "#PBS"), ("sge", "#$"), ("lsf", "#BSUB")]
+)
+def test_each_batch_system_gets_its_job_script_with_tls(project, name, directive):
+    given = configure(
+        "study.yaml", [f"backend={name}", "backend.host=127.0.0.1", "backend.queue=short"]
+    ).config
+    options = dict(backends.choose(given["backend"], 1, None).options)
+    del options["patience"]
+    if name == "lsf":
+        options |= {"use_stdin": True, "lsf_units": "mb"}  # or it would ask the absent LSF
+    with clusters._batch_cluster(name, options) as cluster:
+        script = cluster.job_script()
+    assert directive in script and "short" in script and "tls://127.0.0.1" in script and "--tls-key" in script
+
+
+def has_slurm():
+    is_configured = "SLURM_CONF" in os.environ or Path("/etc/slurm/slurm.conf").exists()
+    return (
+        is_configured
+        and shutil.which("sbatch")
+        and subprocess.run(["sinfo"], capture_output=True).returncode == 0
+    )
+
+
+@pytest.mark.skipif(not has_slurm(), reason="needs a running SLURM")
+def test_slurm_with_a_job_cancelled_midway_equals_serial(project, monkeypatch):
+    def jobs():
+        return subprocess.check_output(
+            ["squeue", "-h", "-o", "%i", "-n", name, "-t", "R,PD"], text=True
+        ).split()
+
+    project.add(FAULTY)
+    monkeypatch.setenv("PAUSE", "0.05")
+    name, settings = f"simstudy-test-{os.getpid()}", ("estimators.slow=model.slow", "reps=400")
+    on_slurm = ("backend=slurm", "workers=2", "backend.host=127.0.0.1", f"backend.job_name={name}")
+    with project.start(*settings, *on_slurm) as driver:
+        wait_until(lambda: project.log.exists() and project.log.read_text().count("slow") > 100)
+        first_jobs = set(jobs())
+        subprocess.run(["scancel", min(first_jobs)], check=True)
+        wait_until(lambda: set(jobs()) - first_jobs)  # its replacement
+        _, errors = driver.communicate()
+    assert driver.returncode == 0, errors
+    wait_until(lambda: not jobs())
+    monkeypatch.setenv("PAUSE", "0")
+    assert_same(ss.load(project.out), project.run(*settings, "out=null"))
+    with pytest.raises(ss.StudyError, match="refused a job"):
+        project.run(*on_slurm, "backend.queue=nowhere")

@@ -1,0 +1,196 @@
+"""Never twice, never stale. Each test counts the fits really made; a rerun's spot check is one an estimator."""
+
+import functools
+import subprocess
+import sys
+
+import numba
+import numpy as np
+import pytest
+from scipy import stats
+
+import simstudy as ss
+from simstudy.engine import libraries
+from simstudy.engine.fingerprint import Fingerprint
+from tests.framework.support import assert_same, gamma_study, run
+
+ALL = {"mean": 20, "shrunk": 40}
+SPOT_CHECK = {"mean": 1, "shrunk": 1}
+
+
+@pytest.fixture
+def finished(project):
+    assert project.fits_of_run() == ALL
+    return project
+
+
+@pytest.mark.parametrize(
+    ("override", "fits"),
+    [
+        ("reps=10", SPOT_CHECK),
+        ("reps=4", SPOT_CHECK),
+        ("reps=15", {"mean": 11, "shrunk": 21}),
+        ("factors.n=[10,7,5]", {"mean": 11, "shrunk": 21}),
+        ("factors.n=[10,5]", SPOT_CHECK),
+        ("estimators.shrunk.sweep.k=[0.2,0.3,0.1]", {"mean": 1, "shrunk": 21}),
+        ("estimators.again=model.mean", {"mean": 21, "shrunk": 1}),
+        ("truth=1", SPOT_CHECK),
+        ("reference=mean", SPOT_CHECK),
+        ("seed=3", ALL),
+        ("version=2", ALL),
+        ("version={mean:2}", {"mean": 20, "shrunk": 1}),
+        ("estimators.shrunk.args.offset=1", {"mean": 1, "shrunk": 40}),
+    ],
+)
+def test_only_what_is_missing_is_computed_and_going_back_finds_the_old(finished, override, fits):
+    grown = finished.run(override)
+    assert finished.fits() == fits
+    assert_same(grown, finished.run(override, "out=null"))
+    assert finished.fits_of_run() == SPOT_CHECK
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "fits", "why"),
+    [
+        ("model.py", "# a comment", "# another\n\n    # and one more", SPOT_CHECK, ""),
+        ("model.py", "The plain mean.", "A mean.", SPOT_CHECK, ""),
+        ("helpers.py", "return 1", "return 2", SPOT_CHECK, ""),
+        ("model.py", "ddof=1", "ddof=0", {"mean": 20, "shrunk": 1}, "Recomputing mean: model.mean changed"),
+        ("model.py", "SCALE = 1.0", "SCALE = 2.0", {"mean": 20, "shrunk": 1}, "model.SCALE changed"),
+        ("model.py", "offset=0.0", "offset=1.0", {"mean": 1, "shrunk": 40}, "model.shrunk changed"),
+        ("helpers.py", "(1 + k)", "(2 + k)", {"mean": 1, "shrunk": 40}, "shrunk: helpers.shrink changed"),
+        ("model.py", "rng.normal", "rng.laplace", ALL, "mean, shrunk: model.draw changed"),
+    ],
+)
+def test_an_edit_recomputes_what_it_touches_and_says_why(finished, capsys, file, old, new, fits, why):
+    finished.edit(file, old, new)
+    assert finished.fits_of_run() == fits
+    said = capsys.readouterr().err
+    assert why in said and bool(why) == bool(said)
+    finished.edit(file, new, old)
+    assert finished.fits_of_run() == SPOT_CHECK
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import helpers\ndef fit(data): return helpers.unused()",
+        "import helpers\ndef fit(data): return getattr(helpers, 'unused')()",
+        "def fit(data):\n    from helpers import unused\n    return unused()",
+        "def fit(data):\n    import helpers\n    return [helpers.unused() for _ in 'a'][0]",
+        "import helpers\nclass Fit:\n    def __call__(self, data): return self.x\n"
+        "    @property\n    def x(self): return helpers.unused()\nfit = Fit()",
+        "import helpers, functools\nslow = functools.cache(helpers.unused)\ndef fit(data): return slow()",
+        "import helpers\nTABLE = {'a': [helpers.unused]}\ndef fit(data): return TABLE['a'][0]()",
+        "import helpers\ndef make(f): return lambda data: f()\nfit = make(helpers.unused)",
+        "import helpers\n@np.errstate(all='ignore')\ndef fit(data): return helpers.unused()",
+    ],
+)
+def test_a_helper_is_followed_however_it_is_reached(project, capsys, code):
+    project.add(code)
+    project.run("estimators.new=model.fit")
+    assert project.run("estimators.new=model.fit").fits_made == 0
+    project.edit("helpers.py", "return 1", "return 2")
+    assert project.run("estimators.new=model.fit").summary().bias.sel(variant="new").min() == 2
+    assert "Recomputing new: helpers.unused changed" in capsys.readouterr().err
+
+
+def test_a_new_library_version_recomputes(finished, capsys, monkeypatch):
+    monkeypatch.setattr(libraries, "_describe", lambda name: ("99", ()) if name == "numpy" else None)
+    assert finished.fits_of_run() == ALL
+    assert " to 99) changed" in capsys.readouterr().err
+
+
+def test_a_changed_data_file_is_caught_by_the_spot_check(project, capsys):
+    project.edit("model.py", "* SCALE", "* float(open('scale.txt').read())")
+    project.write("scale.txt", "1")
+    project.run()
+    project.write("scale.txt", "2")
+    changed = project.run()
+    assert changed.fits_made == 20
+    assert "Recomputing mean: its code is the same" in capsys.readouterr().err
+    assert_same(changed, project.run("out=null"))
+    for scale in ("2", "1", "1.000000000000002"):
+        project.write("scale.txt", scale)
+        assert project.fits_of_run() == SPOT_CHECK
+
+
+def test_a_level_object_that_changes_under_its_name_recomputes_its_scenarios_only(tmp_path):
+    def study(df):
+        laws = {"normal": stats.norm(), "t": stats.t(df)}
+        return ss.Study(lambda rng, law: law.rvs(random_state=rng), {"law": laws}, 0, {"x": float})
+
+    used = study(3)
+    assert [run(s, out=tmp_path).fits_made for s in (used, used, study(3), study(4))] == [40, 0, 0, 20]
+
+
+def test_a_changed_truth_recomputes_losses(tmp_path):
+    def results(truth):
+        return run(gamma_study(truth=truth, losses={"gap": lambda e, t: e - t}), out=tmp_path).summary().bias
+
+    for bias in (results(1), results(2)):
+        np.testing.assert_allclose(bias.sel(estimand="gap"), bias.sel(estimand="theta"))
+
+
+def parts_of(thing):
+    fingerprint = Fingerprint()
+    fingerprint.add("thing", thing)
+    return fingerprint.parts
+
+
+def test_using_a_cache_or_a_compiled_function_does_not_change_its_fingerprint():
+    for wrapped in (functools.cache(lambda x: x), numba.njit(lambda x: x), np.vectorize(lambda x: x)):
+        before = parts_of(wrapped)
+        wrapped(1.0)
+        assert parts_of(wrapped) == before
+    assert parts_of(numba.njit(lambda x: x)) != parts_of(numba.njit(lambda x: -x))
+    assert parts_of(lambda: print(end="")) != parts_of(lambda: print(sep=""))
+
+
+def test_fingerprints_are_the_same_in_every_process():
+    code = (
+        "from tests.framework.test_reruns import parts_of, stats; import pandas as pd; "
+        "print(parts_of([lambda x: x in {'a', 'b', 'c'}, {'d', 'e', 'f'}, stats.t(3), "
+        "pd.DataFrame({'a': ['x']})]))"
+    )
+    assert len({subprocess.check_output([sys.executable, "-c", code]) for _ in range(2)}) == 1
+
+
+def test_shards_merge_and_a_plain_run_fills_the_gaps(project):
+    for shard in ("1/3", "3/3", "3/3"):
+        assert project.run(f"shard={shard}").partial
+    assert not (project.out / "summary.nc").exists()
+    merged = project.run()
+    assert merged.fits_made == 21
+    assert_same(merged, project.run("out=null"))
+
+
+def test_precision_stops_each_scenario_at_a_reproducible_count(tmp_path, capsys):
+    study = gamma_study(factors={"n": [20, 100, 5], "shape": [1]})
+    target = {"bias": 0.007, "mse": "20%"}
+    results = run(study, 2000, target_mcse=target)
+    summary = results.summary()
+    counts = summary.n_ok.values[:, 0, 0, 0]
+    assert counts[1] < counts[0] < counts[2] == 2000
+    assert summary.bias_mcse.sel(n=[20, 100]).max() <= 0.007 and not results.partial
+    assert "1 of 3 scenarios reached the cap" in capsys.readouterr().err
+    run(study, 700, out=tmp_path)
+    run(study, 2000, out=tmp_path, target_mcse=target, shard="2/2")
+    assert_same(results, run(study, 2000, out=tmp_path, target_mcse=target, backend="joblib", workers=2))
+    assert_same(results, ss.load(tmp_path))
+
+
+def test_a_share_of_one_is_not_taken_as_exact():
+    study = gamma_study(estimators={"wide": lambda data: ss.Estimate(0.0, se=1e9)})
+    assert run(study, 1000, target_mcse={"coverage": 0.003}).summary().n_ok.min() > 200
+
+
+def test_a_dry_run_counts_the_missing_fits_and_writes_nothing(tmp_path):
+    out = tmp_path / "out"
+    forecast = ss.dry_run(gamma_study(), 1000, out=out, backend="serial")
+    assert forecast.fits == 12_000 and forecast.cpu_seconds > 0 and not out.exists()
+    run(gamma_study(), 1000, out=out)
+    assert forecast.disk_bytes == pytest.approx(
+        sum(p.stat().st_size for p in out.glob("store/*.chunks")), rel=0.5
+    )
+    assert ss.dry_run(gamma_study(), 1010, out=out, backend="serial").fits == 120
