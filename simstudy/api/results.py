@@ -1,16 +1,28 @@
 """Results as users hold them: of a run, from a folder, or from estimates made elsewhere."""
 
+import dataclasses
+import html
 import os
-from collections.abc import Sequence
-from typing import Any
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from simstudy.engine.progress import tell
+from simstudy.report.messages import problem_lines, size_text, verdict_table
+from simstudy.report.publishing import Edition, figure_of, plot_for, table_for
+from simstudy.report.requests import check_requests, read_request
+from simstudy.report.table import Table
 from simstudy.results.external import read_frame
 from simstudy.results.grids import Grids
 from simstudy.results.replications import Replications
 from simstudy.store.store import open_run
 from simstudy.study.errors import StudyError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Results(Grids):
@@ -20,9 +32,69 @@ class Results(Grids):
     fits_made = 0
 
     def __repr__(self) -> str:
-        manifest = self.manifest
-        size = f"{len(manifest.scenarios)} scenarios, {len(manifest.variants)} variants, {max(manifest.reps)} replications"
-        return f"<Results{' (partial)' if self.partial else ''}: {size}>"
+        return f"<Results{' (partial)' if self.partial else ''}: {size_text(self.manifest)}>"
+
+    def _repr_html_(self) -> str:
+        heading = ": ".join(filter(None, [self.manifest.title, size_text(self.manifest)]))
+        lines = [*problem_lines(self), *([verdict_table(self.verdicts)] if self.verdicts else [])]
+        said = html.escape("\n".join(lines))
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(heading)}</b></p>'
+            f"{self.table()._repr_html_()}<pre>{said}</pre>"
+            "<p><small>Next: .summary(), .best(), .table(), .plot(), .report()</small></p></div>"
+        )
+
+    def table(self, measures: str | Sequence[str] | None = None, **request: Any) -> Table:
+        """A table to print, or to write with ``to_latex``, ``to_markdown``, ``to_csv`` or ``to_html``.
+
+        The keywords are ``rows``, ``columns``, ``where``, ``best``, ``reference``, ``title`` and ``labels``.
+        ``measures`` may instead name one of the study's tables. With no arguments, the headline table.
+        """
+        if measures is None and not request:
+            return next(iter(Edition(self, is_whole=False).make_tables().values()))
+        named = _named(self.manifest.tables, measures)
+        given = {"measures": measures, **request} if named is None else {**named, **request}
+        return table_for(
+            self, read_request(given, True, self.manifest), is_strict=named is None or bool(request)
+        )
+
+    def plot(self, kind: str | None = None, **request: Any) -> "Figure":
+        """A matplotlib figure. ``docs/reports.md`` has the kinds and the keywords.
+
+        ``kind`` may instead name one of the study's figures. With no arguments, the headline figure.
+        """
+        if kind is None and not request:
+            plots = Edition(self, is_whole=False).make_plots() or Edition(self, is_whole=True).make_plots()
+            if not plots:
+                raise StudyError("these results have nothing to draw")
+            return figure_of(next(iter(plots.values())))
+        named = _named(self.manifest.figures, kind)
+        given = {"kind": kind, **request} if named is None else {**named, **request}
+        is_strict = named is None or bool(request)
+        return figure_of(plot_for(self, read_request(given, False, self.manifest), is_strict))
+
+    def report(
+        self, folder: str | os.PathLike[str] | None = None, *, figures: Any = None, tables: Any = None
+    ) -> Path:
+        """Write all scripts, figures and tables, and ``report.html``, whose path is returned.
+
+        They go to ``folder``, or the run's, or else a new temporary one. ``figures`` and ``tables`` replace
+        the study's requests.
+        """
+        for line in check_requests(dataclasses.replace(self.manifest, figures=figures, tables=tables)):
+            tell(line)
+        chosen = folder or self.folder or tempfile.mkdtemp(prefix="simstudy-")
+        target = Path(chosen).expanduser().absolute()
+        edition = Edition(self, True, figures, tables)
+        written = edition.write(target, edition.make_tables())
+        for note in edition.notes:
+            tell(note)
+        return target / written[-1]
+
+
+def _named(requests: Any, name: Any) -> Mapping[str, Any] | None:
+    found = requests.get(name) if requests and isinstance(name, str) else None
+    return found if isinstance(found, Mapping) else None
 
 
 def load(folder: str | os.PathLike[str]) -> Results:

@@ -19,6 +19,7 @@ from simstudy.engine.precision import read_targets
 from simstudy.engine.progress import tell
 from simstudy.report.grid_files import write_summary
 from simstudy.report.messages import fits_wanted, problem_lines
+from simstudy.report.requests import check_requests
 from simstudy.results.replications import Replications
 from simstudy.store.files import write_generated
 from simstudy.store.manifest import Manifest
@@ -94,6 +95,8 @@ def _driver(study: Study, settings: Settings, command: Sequence[str] = ()) -> Dr
     plan = make_plan(
         study, whole_number("reps", settings.reps, 1), whole_number("seed", settings.seed, 0), command
     )
+    for warning in check_requests(plan.workload.manifest, study.dgp):
+        tell(warning)
     store = Store(None if settings.out is None else Path(settings.out).expanduser().absolute())
     return Driver(plan, store, choice, shard, targets)
 

@@ -1,12 +1,29 @@
 """The tables and figures of ``simstudy run`` and ``simstudy report``."""
 
-from simstudy.api.results import Results
+import shlex
+from argparse import Namespace
+
+from simstudy.api.results import Results, load
+from simstudy.engine.progress import tell
 from simstudy.report.messages import verdict_table
+from simstudy.report.publishing import Edition
 
 
 def after_run(results: Results, draw: bool) -> None:
-    print(
-        results.best()[["mse", "mse_mcse", "coverage", "efficiency", "n_failed"]].to_dataframe().to_string()
-    )
-    if results.verdicts:
-        print(f"\n{verdict_table(results.verdicts)}")
+    edition = Edition(results, is_whole=False)
+    tables = edition.make_tables()
+    verdicts = [verdict_table(results.verdicts)] if results.verdicts else []
+    print("\n\n".join([*map(str, tables.values()), *verdicts]), flush=True)
+    if draw and (folder := results.folder) is not None:
+        for name in edition.write(folder, tables):
+            if name.endswith(".png"):
+                tell(f"Drew {folder / name}")
+        edition.notes.append(
+            f"For all figures, tables and the report: simstudy report {shlex.quote(str(folder))}"
+        )
+    for note in edition.notes:
+        tell(note)
+
+
+def report(options: Namespace) -> None:
+    print(load(options.folder).report())

@@ -1,15 +1,24 @@
-"""The files that every run writes: the summary as netCDF and CSV, and the config."""
+"""The files that every run writes: the summary as netCDF and CSV."""
 
+import dataclasses
+import hashlib
 import io
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from simstudy.report.escaping import spreadsheet_text
+from simstudy.report.figures import plot_of
+from simstudy.report.outputs import Outputs
+from simstudy.report.requests import Request
+from simstudy.report.sources import is_in_design, source_grid
+from simstudy.report.view import view_of
 from simstudy.results.grids import Grids
 from simstudy.store.files import write_generated
+from simstudy.store.manifest import Manifest
+from simstudy.study.errors import StudyError
 
 
 def netcdf_bytes(grid: xr.Dataset) -> bytes:
@@ -18,16 +27,10 @@ def netcdf_bytes(grid: xr.Dataset) -> bytes:
     return file.getvalue()
 
 
-def spreadsheet_text(cell: Any) -> Any:
-    """A spreadsheet would run text such as ``=1+1``; an apostrophe keeps it text."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
-
-
 def summary_csv(summary: xr.Dataset) -> str:
     """A row for each cell of the design."""
     dims = summary.n_ok.dims
-    is_in_design = (summary.n_ok.values + summary.n_failed.values + summary.n_missing.values) > 0
-    positions = dict(zip(dims, np.nonzero(is_in_design), strict=True))
+    positions = dict(zip(dims, np.nonzero(is_in_design(summary)), strict=True))
     columns = {}
     for name in dict.fromkeys([*dims, *summary.coords, *summary.data_vars]):
         variable = summary.variables[name]
@@ -38,8 +41,39 @@ def summary_csv(summary: xr.Dataset) -> str:
     return pd.DataFrame(columns).to_csv(index=False, lineterminator="\n")
 
 
+def design_text(manifest: Manifest) -> str:
+    """Without what differs between two runs of one design."""
+    return dataclasses.replace(manifest, provenance={}, command=[]).to_json()
+
+
 def write_summary(grids: Grids, folder: Path) -> dict[str, Path]:
-    """Returns where each file went, which is elsewhere if the user has edited it."""
+    """Returns where each file went, which is elsewhere if the user has edited it.
+
+    What was made from other results is removed first.
+    """
     summary = grids.shared_summary()
     files = {"summary.nc": netcdf_bytes(summary), "summary.csv": summary_csv(summary).encode()}
-    return {name: write_generated(folder, name, content) for name, content in files.items()}
+    stamp = hashlib.sha256(files["summary.csv"] + design_text(grids.manifest).encode()).hexdigest()
+    outputs = Outputs.of(folder)
+    if outputs.stamp != stamp and outputs.files:
+        outputs.remove(outputs.files)
+    written = {name: write_generated(folder, name, content) for name, content in files.items()}
+    if outputs.stamp != stamp:
+        _renew_grids(grids, outputs)
+        outputs.stamp = stamp
+        outputs.save()
+    return written
+
+
+def _renew_grids(grids: Grids, outputs: Outputs) -> None:
+    """The scripts that are left are the user's, and may read any grid in ``plots/data``."""
+    is_needed = any((outputs.folder / "plots").glob("*.py"))
+    outputs.grids = outputs.grids if is_needed else {}
+    for name, fields in outputs.grids.items():
+        request = Request(**fields)
+        try:
+            is_zip = request.kind == "zip"
+            grid = plot_of(view_of(grids, request, False)).grid if is_zip else source_grid(grids, request)
+        except StudyError:
+            continue  # this run has no such grid, so the script will find no file rather than an old one
+        outputs.write(name, netcdf_bytes(grid))

@@ -5,15 +5,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from simstudy.report.escaping import padded, width
+from simstudy.report.numbers import as_printed, counted, with_error
 from simstudy.results.grids import Grids
 from simstudy.results.problems import Problem
 from simstudy.results.verdicts import Verdict
+from simstudy.store.manifest import Manifest
 from simstudy.study.design import describe
 
 
 def columns(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(padded, row, widths)).rstrip() for row in rows)
 
 
 def fits_wanted(grids: Grids) -> Counter[str]:
@@ -42,6 +45,10 @@ def problem_lines(grids: Grids) -> Iterator[str]:
 
 
 def status_text(grids: Grids) -> str:
+    return columns(status_rows(grids))
+
+
+def status_rows(grids: Grids) -> list[list[str]]:
     """Fits by estimator and status."""
     summary = grids.shared_summary()
     # A fit is missing for all of its estimands or none.
@@ -57,27 +64,28 @@ def status_text(grids: Grids) -> str:
         rows.append(
             [name, *(f"{count:,}" for count in (wanted, wanted - missing, missing, sum(failed), *failed))]
         )
-    return columns(rows)
+    return rows
 
 
-def with_error(value: float, mcse: float) -> str:
-    """Two digits of the error, and the value to the same place.
-
-    >>> with_error(0.85612, 0.0312)
-    '0.856 ± 0.031'
-    """
-    if not (np.isfinite(mcse) and mcse > 0):
-        return "" if np.isnan(value) else f"{value:.4g}"
-    places = max(0, 1 - int(np.floor(np.log10(mcse))))
-    return f"{value:.{places}f} ± {mcse:.{places}f}"
+def size_text(manifest: Manifest) -> str:
+    sizes = {"scenario": len(manifest.scenarios), "variant": len(manifest.variants)}
+    reps = "up to " * (min(manifest.reps) < max(manifest.reps)) + counted(max(manifest.reps), "replication")
+    return ", ".join([*(counted(count, noun) for noun, count in sizes.items()), reps])
 
 
-def verdict_table(verdicts: Sequence[Verdict]) -> str:
+def verdict_rows(verdicts: Sequence[Verdict]) -> list[list[str]]:
     rows = [["published value", "ours", "theirs", "z", "verdict"]]
     for verdict in verdicts:
         z = "" if np.isnan(verdict.z) else f"{verdict.z:+.1f}"
         said = verdict.verdict + (f" ({verdict.note})" if verdict.note else "")
-        theirs = f"{verdict.claim.value:.{max(0, verdict.claim.decimals or 0)}f}"
+        theirs = as_printed(verdict.claim.value, verdict.claim.decimals)
         rows.append([verdict.cell, with_error(verdict.ours, verdict.mcse), theirs, z, said])
-    sources = dict.fromkeys(f"Source: {verdict.claim.source}" for verdict in verdicts)
-    return "\n".join([columns(rows), *sources])
+    return rows
+
+
+def source_lines(verdicts: Sequence[Verdict]) -> list[str]:
+    return list(dict.fromkeys(f"Source: {verdict.claim.source}" for verdict in verdicts))
+
+
+def verdict_table(verdicts: Sequence[Verdict]) -> str:
+    return "\n".join([columns(verdict_rows(verdicts)), *source_lines(verdicts)])

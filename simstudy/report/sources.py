@@ -1,0 +1,92 @@
+"""The grid that a request reads. All have the summary's dimensions, with ``at`` for ``estimand`` in a curve's."""
+
+import numpy as np
+import xarray as xr
+
+from simstudy.report.requests import Request, tuning_levels
+from simstudy.results.best import at_best
+from simstudy.results.grids import Grids
+from simstudy.study.design import variant_label
+from simstudy.study.errors import StudyError, unknown
+from simstudy.study.levels import identity
+from simstudy.study.names import COUNTS
+
+
+def is_at_best(grids: Grids, request: Request) -> bool:
+    tuning = tuning_levels(grids.manifest)
+    if {"mse_crossfit", "chosen"} & {*request.measures}:
+        return True
+    if not tuning or request.best is not None:
+        return bool(tuning and request.best)
+    if request.kind in ("heatmap", "box", "failures") or {"variant", *tuning} & {
+        *request.placed,
+        *request.where,
+    }:
+        return False
+    # Tuning is chosen by MSE, which a pure test or an unknown truth does not have.
+    mse = grids.shared_summary().mse
+    is_shown = mse.estimand.isin(request.where.get("estimand", mse.estimand.values)).values
+    return bool(np.isfinite(mse.values).reshape(-1, len(is_shown)).any(axis=0)[is_shown].all())
+
+
+def curve_of(grids: Grids, request: Request) -> str:
+    curves = grids.replications.curves
+    if not curves:
+        raise StudyError("the study has no curve; its truth needs an ss.Curve")
+    if request.curve is not None and request.curve not in curves:
+        raise unknown("curve", request.curve, curves)
+    return request.curve or next(iter(curves))
+
+
+def source_grid(grids: Grids, request: Request) -> xr.Dataset:
+    """The summary itself, where that serves."""
+    if request.kind == "curve":
+        grid = grids.curves(curve_of(grids, request))
+        if not is_at_best(grids, request):
+            return grid
+        # One tuning for the whole curve: the one with the lowest MISE.
+        pointwise = grid[[name for name, values in grid.data_vars.items() if "at" in values.dims]]
+        by_mise = pointwise.assign(pointwise_mse=grid.mse, mse=grid.mise.broadcast_like(grid.mse))
+        return _best_grid(grids, by_mise, request).drop_vars("mse").rename(pointwise_mse="mse")
+    grid = grids.shared_summary(request.reference)
+    return _best_grid(grids, grid, request) if is_at_best(grids, request) else grid
+
+
+def _best_grid(grids: Grids, grid: xr.Dataset, request: Request) -> xr.Dataset:
+    """Each estimator at its best, for each value of the tuning parameters that the request places.
+
+    ``variant`` labels those groups, and ``chosen`` the variant that won. ``restricted`` says whether ``where``
+    kept some tuning values out of the contest.
+    """
+    variants = grids.manifest.variants
+    tuning = tuning_levels(grids.manifest)
+    kept = [name for name in tuning if name in request.placed or len(request.where.get(name, [])) == 1]
+    limits = {name: keys for name, keys in request.where.items() if name in tuning}
+    named = request.where.get("variant")
+    groups = {
+        index: variant_label(v.estimator, {name: key for name, key in v.tuning.items() if name in kept})
+        for index, (label, v) in enumerate(variants.items())
+        if all(identity(key) in limits[name] for name, key in v.tuning.items() if name in limits)
+        and (named is None or label in named or v.estimator in named)
+    }
+    if not groups:
+        raise StudyError("no variant has the tuning that `where` asks for")
+    is_restricted = any(name not in kept for name in limits) or bool({*(named or ())} - {*groups.values()})
+    entered = grid if len(groups) == len(variants) else grid.isel(variant=list(groups))
+    best = at_best(entered.assign_coords(estimator=("variant", list(groups.values()))))
+    best = best.drop_vars(list(tuning)).rename(variant="chosen").rename(estimator="variant")
+    members = list({label: index for index, label in groups.items()}.values())
+    best = best.assign_coords(
+        {name: ("variant", grid[name].values[members]) for name in ("estimator", *kept)}
+    )
+    if "mse_crossfit" in request.measures:
+        if kept or len(groups) < len(variants):
+            raise StudyError("mse_crossfit chooses among all of an estimator's tuning values; name none")
+        whole = grids.best(reference=request.reference)
+        for name in ("mse_crossfit", "mse_crossfit_mcse"):
+            best[name] = (best.mse.dims, whole[name].values)
+    return best.assign_attrs(best=1, restricted=int(is_restricted))
+
+
+def is_in_design(grid: xr.Dataset) -> np.ndarray:
+    return sum(grid[name].values for name in COUNTS[:3]) > 0

@@ -1,0 +1,244 @@
+"""The cells of a grid that one table or figure shows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from simstudy.report.numbers import level_text
+from simstudy.report.requests import METHODS, Request, tuning_levels
+from simstudy.report.sources import is_in_design, source_grid
+from simstudy.results.grids import Grids
+from simstudy.study.claims import Published
+from simstudy.study.errors import StudyError, require_known, unknown
+from simstudy.study.levels import identity
+from simstudy.study.names import LONE_ESTIMAND, RATIOS
+
+MEASURE_NAMES = {
+    "mean_estimate": "mean estimate",
+    "relative_bias": "relative bias",
+    "empirical_se": "empirical SE",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "mse_crossfit": "cross-fitted MSE",
+    "median_abs_error": "median absolute error",
+    "model_se": "model SE",
+    "se_ratio": "model SE / empirical SE",
+    "bias_eliminated_coverage": "bias-eliminated coverage",
+    "interval_width": "interval width",
+    "rejection_rate": "rejection rate",
+    "relative_precision": "relative precision",
+    "seconds": "CPU seconds a fit",
+    "n_ok": "usable",
+    "n_failed": "failed",
+    "n_missing": "not yet run",
+    "n_warned": "warned",
+    "n_se": "with SE",
+    "n_interval": "with interval",
+    "n_test": "with test",
+}
+
+
+@dataclass(frozen=True)
+class View:
+    """Cell i has the level ``levels[name][codes[name][i]]`` of each dimension.
+
+    ``where`` holds the levels that were kept, for a script to repeat the selection.
+    """
+
+    grids: Grids
+    request: Request
+    grid: xr.Dataset
+    levels: dict[str, list[Any]]
+    codes: dict[str, np.ndarray]
+    where: dict[str, list[Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.codes["variant"])
+
+    @property
+    def factors(self) -> list[str]:
+        return list(self.grids.manifest.levels)
+
+    @property
+    def tuning(self) -> list[str]:
+        return [name for name in self.levels if name not in (*self.factors, *METHODS, "estimand")]
+
+    @property
+    def is_at_best(self) -> bool:
+        return "best" in self.grid.attrs
+
+    def values(self, name: str) -> np.ndarray:
+        """A variable in each cell. A curve's has a row a cell."""
+        variable = self.grid.variables[name]
+        return variable.values[tuple(self.codes[dim] for dim in variable.dims if dim in self.codes)]
+
+    def present(self, name: str) -> np.ndarray:
+        """The codes of the levels that occur."""
+        return np.flatnonzero(np.bincount(self.codes[name]))
+
+    def shown_levels(self, name: str) -> list[Any]:
+        """Without the level that stands for 'does not apply'."""
+        levels = [self.levels[name][code] for code in self.present(name)]
+        return [level for level in levels if name not in self.tuning or level_text(level)]
+
+    def is_numeric(self, name: str) -> bool:
+        return all(type(x) in (int, float) and np.isfinite(x) for x in self.shown_levels(name))
+
+    def ranks(self, names: Sequence[str]) -> np.ndarray:
+        """Each cell's place, from 0, among the combinations of levels of ``names`` that occur."""
+        rank = np.zeros(len(self), np.int64)
+        for name in names:
+            rank = pd.factorize(rank * len(self.levels[name]) + self.codes[name], sort=True)[0]
+        return rank
+
+    def count(self, names: Sequence[str]) -> int:
+        return int(self.ranks(names).max()) + 1
+
+    def take(self, cells: np.ndarray) -> "View":
+        return replace(self, codes={name: codes[cells] for name, codes in self.codes.items()})
+
+    def keep(self, name: str, codes: Sequence[int]) -> "View":
+        """Estimators that lack the tuning parameter ``name`` stay."""
+        if name in self.tuning:
+            codes = [
+                *codes,
+                *(code for code in self.present(name) if not level_text(self.levels[name][code])),
+            ]
+        kept = self.take(np.isin(self.codes[name], codes))
+        return replace(
+            kept, where={**self.where, name: [self.levels[name][code] for code in sorted({*codes})]}
+        )
+
+    def label(self, name: Any) -> str:
+        text = level_text(name)
+        return self.request.labels.get(text, text)
+
+    def measure_label(self, name: str) -> str:
+        plain = MEASURE_NAMES.get(name, name.removeprefix("info_").removeprefix("theory_"))
+        return self.request.labels.get(name) or self.request.labels.get(plain, plain)
+
+    def describe(self, names: Sequence[str], cell: int) -> str:
+        """As 'sam, h = 0.1'."""
+        texts = {name: self.label(self.levels[name][self.codes[name][cell]]) for name in names}
+        return ", ".join(
+            text if name in (*METHODS, "estimand") else f"{self.label(name)} = {text}"
+            for name, text in texts.items()
+            if text
+        )
+
+    def unplaced(self, placed: Sequence[str]) -> list[str]:
+        """The dimensions that ``placed`` leaves open: methods, then the estimand, then factors."""
+        methods = [] if "variant" in placed else ["estimator", *self.tuning]
+        return [x for x in (*methods, "estimand", *self.factors) if x in self.levels and x not in placed]
+
+    def fixed(self, placed: Sequence[str]) -> str:
+        """What all cells share, among the dimensions that are not placed."""
+        parts = []
+        for name in self.unplaced(placed):
+            if len(levels := self.shown_levels(name)) == 1 and (name, levels) != (
+                "estimand",
+                [LONE_ESTIMAND],
+            ):
+                cell = np.argmax(self.codes[name] == self.levels[name].index(levels[0]))
+                parts.append(self.describe([name], int(cell)))
+        return ", ".join(parts)
+
+    def theories(self, measure: str) -> dict[str, np.ndarray]:
+        """Each theory of the measure, in the cells of the variants that it speaks of."""
+        if measure in RATIOS and self.grid.attrs["reference"] != (self.grids.manifest.reference or ""):
+            return {}
+        found = {}
+        for name, variable in self.grid.data_vars.items():
+            if variable.attrs.get("measure") == measure:
+                owner = variable.attrs["variant"]
+                applies = (
+                    (self.values("estimator") == owner) | (self.values("variant") == owner) | (not owner)
+                )
+                found[str(name)] = np.where(applies, self.values(str(name)), np.nan)
+        return {name: values for name, values in found.items() if np.isfinite(values).any()}
+
+    def published(self, measure: str) -> Iterator[tuple[int, Published]]:
+        """Each published value of the measure, with its cell."""
+        manifest = self.grids.manifest
+        if self.grid.attrs.get("restricted") or all(e["measure"] != measure for e in manifest.published):
+            return
+        for verdict in self.grids.verdicts:
+            claim = verdict.claim
+            if claim.measure != measure or verdict.verdict in ("not run", "ambiguous"):
+                continue
+            if measure in RATIOS and (claim.reference or manifest.reference) != self.grid.attrs["reference"]:
+                continue
+            wanted = {**claim.where, "variant": claim.variant, "estimand": claim.estimand}
+            is_match = np.ones(len(self), bool)
+            for name, key in wanted.items():
+                if key is not None or name != "estimand":
+                    is_match &= np.isin(self.codes[name], _matches(self.levels[name], identity(key)))
+            if is_match.any():
+                yield int(is_match.argmax()), claim
+
+
+def _matches(levels: Sequence[Any], key: str) -> list[int]:
+    """Among levels of mixed kinds, the number 1.0 has become the text '1.0'."""
+    return [code for code, level in enumerate(levels) if identity(level) in (key, f"{key}.0")]
+
+
+def view_of(grids: Grids, request: Request, is_strict: bool) -> View:
+    """Unless ``is_strict``, it goes without the dimensions and levels that the run lacks, while any are left."""
+    tuning = tuning_levels(grids.manifest)
+    known = [*grids.manifest.levels, *METHODS, *tuning, "estimand"]
+    if is_strict:
+        require_known("dimension", [*request.placed, *request.where], known)
+        for name in tuning.keys() & request.where.keys():
+            require_known(f"level of {name}:", request.where[name], tuning[name])
+    grid = source_grid(grids, request)
+    view = _whole(grids, request, grid)
+    for name, keys in request.where.items():
+        if name in view.levels and not (name == "variant" and view.is_at_best):
+            view = view.keep(name, _wanted_codes(view, name, keys, is_strict))
+        elif name not in known and {*request.where.get("estimator", [])} - {*grids.manifest.estimators}:
+            continue  # the tuning of an estimator that is gone
+        elif name not in known:
+            raise unknown("dimension", name, known)
+    if not len(view):
+        raise StudyError("the design has no cell with the levels that `where` asks for")
+    places = {place: [x for x in names if x in view.levels] for place, names in request.places.items()}
+    if any(request.places.get(axis) and not places[axis] for axis in "xy"):
+        raise unknown("dimension", next(x for x in request.placed if x not in view.levels), view.levels)
+    return replace(view, request=replace(request, places=places))
+
+
+def _whole(grids: Grids, request: Request, grid: xr.Dataset) -> View:
+    is_there, dims = is_in_design(grid), [str(dim) for dim in grid.n_ok.dims]
+    if request.kind == "curve":
+        is_there, dims = is_there.any(axis=-1), dims[:-1]
+    codes: dict[str, np.ndarray] = dict(zip(dims, np.nonzero(is_there), strict=True))
+    levels = {dim: grid[dim].values.tolist() for dim in dims}
+    for name, coordinate in grid.coords.items():
+        if coordinate.dims == ("variant",) and name != "variant":
+            values = coordinate.values
+            by_variant, found = pd.factorize(values, sort=values.dtype.kind == "f", use_na_sentinel=False)
+            codes[str(name)], levels[str(name)] = by_variant[codes["variant"]], found.tolist()
+    return View(grids, request, grid, levels, codes)
+
+
+def _wanted_codes(view: View, name: str, keys: Sequence[str], is_strict: bool) -> list[int]:
+    found: Mapping[str, list[int]] = {key: _matches(view.levels[name], key) for key in keys}
+    if name == "variant":  # an estimator's name stands for all its variants
+        owners = view.grid.estimator.values
+        found = {key: codes or np.flatnonzero(owners == key).tolist() for key, codes in found.items()}
+    absent = [key for key, codes in found.items() if not codes]
+    if absent and (is_strict or (len(absent) == len(found) and name not in view.tuning)):
+        raise unknown(f"level of {name}:", absent[0], filter(None, map(level_text, view.levels[name])))
+    return [code for codes in found.values() for code in codes]
+
+
+def shared_notes(view: View, placed: Sequence[str]) -> list[str]:
+    """What a reader of a table or figure must know of its cells."""
+    notes = [f"For {fixed}." if (fixed := view.fixed(placed)) else ""]
+    if view.is_at_best and (view.values("chosen").T != view.values("variant")).any():
+        notes.append("Tuning is at its lowest MSE on these same replications.")
+    return [note for note in notes if note]
