@@ -46,7 +46,7 @@ from simstudy.estimators.start_search import search_directions, whiten
 
 # Huber's and the bisquare's constants give 95% efficiency under normal errors. The quantile's is the
 # width, in scales, over which the corner of the check function is rounded.
-_LOSSES = {
+LOSSES = {
     "squared": (SQUARED, 0.0),
     "huber": (HUBER, 1.345),
     "bisquare": (BISQUARE, 4.685),
@@ -231,17 +231,17 @@ def _robust_bic(
 
 
 def _read_loss(name: str, tau: float | None, n: int) -> Loss:
-    if not isinstance(name, str) or name not in _LOSSES:
-        raise ValueError(f"loss must be one of {', '.join(map(repr, _LOSSES))}, not {name!r}")
+    if not isinstance(name, str) or name not in LOSSES:
+        raise ValueError(f"loss must be one of {', '.join(map(repr, LOSSES))}, not {name!r}")
     if tau is None:
-        return *_LOSSES[name], 0.5
+        return *LOSSES[name], 0.5
     if name != "quantile":
         raise ValueError(f"tau needs loss='quantile', not loss={name!r}")
     if not (isinstance(tau, Real) and 0 < tau < 1):
         raise ValueError(f"tau must lie between 0 and 1, not {tau!r}")
     if n * min(tau, 1 - tau) < 5:
         raise ValueError(f"tau={tau} is too extreme for {n} rows: fewer than 5 would lie beyond the curve")
-    return *_LOSSES[name], float(tau)
+    return *LOSSES[name], float(tau)
 
 
 def _require_rows(n: int, d: int, n_knots: int) -> None:

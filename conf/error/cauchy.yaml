@@ -1,0 +1,2 @@
+_target_: simstudy.studies.error_laws.StudentT
+df: 1

@@ -1,0 +1,2 @@
+fit: simstudy.studies.single_index.m_estimate
+args: {loss: squared}

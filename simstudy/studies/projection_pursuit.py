@@ -1,0 +1,96 @@
+"""Studies of Chen's (1991) projection-pursuit estimator. The designs are ours, not the paper's."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import simstudy as ss
+from simstudy.estimators.projection_pursuit import (
+    ProjectionPursuitFit,
+    fit_projection_pursuit,
+    projection_pursuit_search,
+)
+from simstudy.studies.error_laws import ErrorLaw
+from simstudy.studies.ridge_models import Sample, degrees_between, require_converged, root_ase, unit
+
+Link = Callable[[np.ndarray], np.ndarray]
+
+
+def draw(
+    rng: np.random.Generator,
+    n: int,
+    d: int,
+    link1: Link,
+    link2: Link,
+    apart: float,
+    share_in_ball: float,
+    error: ErrorLaw,
+    sigma: float,
+) -> Sample:
+    """y = link1(x'beta1) + link2(x'beta2) + sigma e, with directions ``apart`` degrees from each other.
+
+    x is uniform on a ball that gives the unit ball the same share of the rows at every d.
+    """
+    if d < 2:
+        raise ValueError(f"two directions need d of 2 or more, not {d}")
+    X = rng.standard_normal((n, d))
+    X *= ((rng.random(n) / share_in_ball) ** (1 / d) / np.linalg.norm(X, axis=1))[:, None]
+    first, across = unit(np.ones(d)), unit(np.arange(d) - (d - 1) / 2)
+    second = math.cos(math.radians(apart)) * first + math.sin(math.radians(apart)) * across
+    mean = link1(X @ first) + link2(X @ second)
+    return Sample(mean + sigma * error.rvs(n, random_state=rng), X, mean, np.array([first, second]))
+
+
+def truth(link1: Link, link2: Link, link_at: Sequence[float]) -> dict[str, Any]:
+    """``link_at`` is the first point, the last and their number."""
+    at = np.linspace(link_at[0], link_at[1], int(link_at[2]))
+    curves = {"link1": ss.Curve(_centred(link1), at=at), "link2": ss.Curve(_centred(link2), at=at)}
+    return {"root_ase": 0.0, "angle": 0.0, **curves}
+
+
+def at_optimal_rate(data: Sample, degree: int, constant: float) -> dict[str, Any]:
+    """Two terms on constant * n^(1 / (2p + 1)) intervals, for the smoothness p = degree + 1."""
+    n_intervals = round(constant * len(data.y) ** (1 / (2 * degree + 3)))
+    fit = fit_projection_pursuit(data.y, data.X, n_terms=2, degree=degree, n_intervals=n_intervals, radius=1)
+    return _scored(fit, data)
+
+
+@ss.batched
+def by_intervals(data: Sample, n_intervals: np.ndarray, degree: int) -> list[dict[str, Any]]:
+    """One search for two terms serves every number of intervals."""
+    search = projection_pursuit_search(data.y, data.X, n_terms=2, radius=1)
+    return [_scored(search.fit(degree=degree, n_intervals=count), data) for count in n_intervals]
+
+
+def by_bic(data: Sample, degree: int) -> dict[str, Any]:
+    return _scored(fit_projection_pursuit(data.y, data.X, degree=degree, radius=1), data)
+
+
+def _scored(fit: ProjectionPursuitFit, data: Sample) -> dict[str, Any]:
+    """Pair fitted terms with true ones so that the larger angle is least. A lone term stands for both."""
+    require_converged(fit)
+    angles = np.array([[degrees_between(a, beta) for a in fit.directions] for beta in data.directions])
+    larger = np.maximum.outer(*angles)
+    if fit.n_terms > 1:
+        np.fill_diagonal(larger, np.inf)
+    pairing = np.unravel_index(larger.argmin(), larger.shape)
+
+    def link(true: int) -> Link:
+        term = pairing[true]
+        sign = math.copysign(1, fit.directions[term] @ data.directions[true])
+        return _centred(lambda u: fit.terms[term](sign * u))
+
+    return {
+        "root_ase": root_ase(fit.fittedvalues[fit.kept], data.mean[fit.kept]),
+        "angle": larger.min(),
+        "link1": link(0),
+        "link2": link(1),
+        "info": {"n_terms": fit.n_terms, "n_intervals": fit.n_intervals},
+    }
+
+
+def _centred(link: Link) -> Link:
+    """A term is identified only up to a constant, so curves are compared about their means."""
+    return lambda u: link(u) - link(u).mean()

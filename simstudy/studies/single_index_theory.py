@@ -1,0 +1,66 @@
+"""The asymptotic error of the single-index direction, for any link and symmetric error law.
+
+The covariance of beta tends to kappa sigma^2 I^+ / n, where kappa = E psi^2 / (E psi')^2 in units of the
+error and I = E[g'(u)^2 (x - E(x | u)) (x - E(x | u))'].
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from simstudy.estimators.index_descent import loss_terms
+from simstudy.estimators.single_index.fit import LOSSES
+from simstudy.studies.error_laws import ErrorLaw
+from simstudy.studies.ridge_models import unit
+from simstudy.studies.single_index import Link
+
+_BINS, _PER_BIN = 64, 128
+
+
+def rms_angle(
+    n: int,
+    error: ErrorLaw,
+    link: Link,
+    beta: Sequence[float],
+    x_range: Sequence[float],
+    sigma: float,
+    loss: str,
+) -> dict[str, float] | None:
+    """In degrees. None for a skewed law, and for least squares where the variance is infinite."""
+    kappa = variance_factor(error, loss)
+    if not math.isfinite(kappa):
+        return None
+    information = np.linalg.eigvalsh(direction_information(link, beta, x_range))[1:]
+    return {"angle": math.degrees(sigma * math.sqrt(kappa * (1 / information).sum() / n))}
+
+
+def variance_factor(error: ErrorLaw, loss: str) -> float:
+    """kappa, with the scale at its limit, the law's MADN. NaN unless the law is symmetric about 0."""
+    angles = (np.arange(4000) + 0.5) * np.pi / 8000
+    points = np.tan(angles)  # the midpoint rule, on a scale that reaches the tails
+    density = error.pdf(points)
+    if not np.allclose(density, error.pdf(-points)):
+        return math.nan
+    if loss == "squared":
+        return error.var()
+    if loss == "quantile":
+        return 1 / (2 * float(error.pdf(0.0))) ** 2
+    mass = density * (1 + points**2)
+    mass /= mass.sum()
+    scale = 1.4826 * np.interp(0.5, mass.cumsum() - mass / 2, points)
+    _, psi, derivative, _ = loss_terms(points / scale, np.zeros_like(points), (*LOSSES[loss], 0.5))
+    return float(scale**2 * (mass @ psi**2) / (mass @ derivative) ** 2)
+
+
+def direction_information(link: Link, beta: Sequence[float], x_range: Sequence[float]) -> np.ndarray:
+    """I, averaged over evenly spread points of the cube, with E(x | u) from narrow bins of u."""
+    d, direction = len(beta), unit(beta)
+    steps = 2 ** (np.arange(1, d + 1) / (d + 1))  # rationally independent, so their multiples fill the cube
+    X = x_range[0] + (x_range[1] - x_range[0]) * (np.outer(np.arange(_BINS * _PER_BIN) + 0.5, steps) % 1)
+    X = X[np.argsort(X @ direction)]
+    u = X @ direction
+    slopes = (link(u + 1e-6) - link(u - 1e-6)) / 2e-6
+    across = (X - np.outer(u, direction)).reshape(_BINS, _PER_BIN, d)
+    V = slopes[:, None] * (across - across.mean(axis=1, keepdims=True)).reshape(-1, d)
+    return V.T @ V / len(V)
