@@ -13,9 +13,9 @@ from simstudy.report.view import View, view_of
 from simstudy.results.grids import Grids
 
 # With more variants than this, a swept estimator is shown at its best tuning.
-_FEW_VARIANTS = 8
+_FEW_VARIANTS, _FEW_CURVES = 8, 4
 _MOST_OF_A_KIND = 3
-_WORST_VARIANTS = 12
+_Named = tuple[list[str], dict[str, Any]]
 
 
 def automatic_table(grids: Grids) -> Request:
@@ -26,73 +26,115 @@ def automatic_figures(grids: Grids) -> dict[str, Request]:
     """The most telling comes first."""
     view = view_of(grids, Request("table", best=False), is_strict=True)
     requests: dict[str, Request] = {}
-    for words, given in _figures(view):
+    for words, given in (*_figures(view), *_failures(view)):
         # The hyphen keeps a script from hiding a module of its name.
         stem = name = "-".join(re.sub(r"\W", "_", word)[:40] for word in words)
         while name.lower() in map(str.lower, requests):
             name = f"{stem}-{len(requests)}"
         requests[name] = read_request(given, False, grids.manifest)
-    return requests
+    published = {entry["measure"] for entry in grids.manifest.published}
+    return dict(sorted(requests.items(), key=lambda item: not _can_show(item[1], published)))
 
 
-def _figures(view: View) -> Iterator[tuple[list[str], dict[str, Any]]]:
-    best = {} if len(view.levels["variant"]) > _FEW_VARIANTS else {"best": False}
+def _can_show(request: Request, published: set[str]) -> bool:
+    is_by_factor = request.kind in ("sweep", "coverage", "rate") and not request.where
+    return request.measures[0] in published and (is_by_factor or request.kind == "efficiency")
+
+
+def _figures(view: View) -> Iterator[_Named]:
+    """Each request, after the words of its name."""
+    is_few = len(view.levels["variant"]) <= _FEW_VARIANTS
+    best = {"best": False} if is_few else {}
     factors = by_interest(view, view.factors)
-    measure = next((x for x in ("mse", "rejection_rate", "mean_estimate") if has_values(view, x)), None)
-    along = {"x": factors[0], **best} if factors else best
-    by = ["by", factors[0] if factors else "method"]
 
+    def compared(kind: str, measure: str, **keys: Any) -> _Named:
+        if factors:
+            return [measure, "by", factors[0]], {
+                "kind": kind,
+                "measure": measure,
+                "x": factors[0],
+                **best,
+                **keys,
+            }
+        kind = kind if kind == "coverage" else "lollipop"
+        return [measure, "by", "method"], {"kind": kind, "measure": measure, **best, **keys}
+
+    has_intervals = has_values(view, "coverage")
     if is_about_tests(view):
-        kind = "sweep" if factors else "lollipop"
-        yield ["rejections", *by], {"kind": kind, "measure": "rejection_rate", **along}
-    if measure is not None and not (measure == "rejection_rate" and factors):
-        yield from _by_tuning(view, measure)
-    if measure == "mse" and (sizes := [name for name in factors if is_size(view, name)]):
+        yield compared("sweep", "rejection_rate")
+    if has_intervals and _share_their_estimates(view):
+        yield compared("coverage", "coverage", best=False)
+        yield compared("sweep", "interval_width", best=False)
+        yield from _by_tuning(view, "coverage")
+        yield ["zip", "plot"], {"kind": "zip", "best": False}
+        return
+    measure = next((x for x in ("mse", "rejection_rate", "mean_estimate") if has_values(view, x)), None)
+    if measure is None:
+        return
+    yield from _by_tuning(view, measure)
+    has_rivals = is_few or bool(factors) or len(view.levels["estimator"]) > 1
+    if measure == "mse" and (sizes := [name for name in factors if _shows_rate(view, name)]):
         yield ["rate", "in", sizes[0]], {"kind": "rate", "x": sizes[0], **best}
-    elif measure in ("mse", "mean_estimate"):
-        yield [measure, *by], {"kind": "sweep" if factors else "lollipop", "measure": measure, **along}
-    reference = view.grid.attrs["reference"]
-    if has_values(view, "efficiency") and len(view.levels["variant"]) > 1:
-        others = [x for x in view.levels["estimator"] if x != reference]
-        where = {"where": {"estimator": others}} if others else {}
-        kind = "efficiency" if factors else "lollipop"
-        yield ["efficiency", *by], {"kind": kind, "measure": "efficiency", **along, **where}
+    elif has_rivals and measure != "rejection_rate":
+        yield compared("sweep", measure)
+    others = [name for name in view.levels["estimator"] if name != view.grid.attrs["reference"]]
+    if has_values(view, "efficiency") and others:
+        yield compared("efficiency", "efficiency", where={"estimator": others})
     for curve in list(view.grids.replications.curves)[:_MOST_OF_A_KIND]:
-        yield ["curve", curve], {"kind": "curve", "curve": curve}
-    if has_values(view, "coverage"):
-        yield ["coverage", *by], {"kind": "coverage", **along}
+        whole = best if len(view.levels["variant"]) <= _FEW_CURVES else {}
+        yield ["curve", curve], {"kind": "curve", "curve": curve, **whole}
+    if has_intervals:
+        yield compared("coverage", "coverage")
         yield ["zip", "plot"], {"kind": "zip", **best}
-    if has_values(view, "bias"):
-        yield ["bias", "lollipop"], {"kind": "lollipop", **best}
-    if measure is not None and len(factors) > 1 and view.count(factors) >= 8:
+    estimands = [name for name in view.levels["estimand"] if name not in view.scores]
+    if has_values(view, "bias") and estimands and has_rivals:
+        yield ["bias", "lollipop"], {"kind": "lollipop", "where": {"estimand": estimands}, **best}
+    if len(factors) > 1 and view.count(factors) >= 8:
         yield ["nested", "loop"], {"kind": "nested_loop", "measure": measure, **best}
-    if (failed := view.values("n_failed")).any():
-        counts = np.bincount(view.codes["variant"], failed)
-        worst = [code for code in np.argsort(-counts, kind="stable")[:_WORST_VARIANTS] if counts[code]]
-        title = (
-            f"Failure rates of the {len(worst)} of {np.count_nonzero(counts)} failing variants that fail most"
-        )
-        where = {"variant": [view.levels["variant"][code] for code in worst]}
-        estimand = np.bincount(view.codes["estimand"], failed).argmax()
-        where["estimand"] = [view.levels["estimand"][estimand]]
-        named = {"title": title} if len(worst) < np.count_nonzero(counts) else {}
-        yield ["failure", "rates"], {"kind": "failures", "x": "variant", "where": where, **named}
 
 
-def _by_tuning(view: View, measure: str) -> Iterator[tuple[list[str], dict[str, Any]]]:
+def _failures(view: View) -> Iterator[_Named]:
+    """A fit mostly fails for all its estimands, so the one with the most failures stands for them."""
+    if (counts := np.bincount(view.codes["estimand"], view.values("n_failed"))).any():
+        where = {"estimand": view.levels["estimand"][counts.argmax()]}
+        yield ["failure", "rates"], {"kind": "failures", "where": where}
+
+
+def _share_their_estimates(view: View) -> bool:
+    """As the intervals of a bootstrap study do: then only the intervals tell the variants apart."""
+    mse = view.grid.mse
+    return mse.sizes["variant"] > 1 and not (mse.max("variant") > mse.min("variant")).any()
+
+
+def _shows_rate(view: View, factor: str) -> bool:
+    others = view.ranks([name for name in (*view.factors, "variant", "estimand") if name != factor])
+    return is_size(view, factor) and np.bincount(others).min() > 2
+
+
+def _by_tuning(view: View, measure: str) -> Iterator[_Named]:
     """Estimators with the same tuning parameters share figures. Those without any stand beside them."""
+    parameters: dict[str, dict[str, set[Any]]] = {name: {} for name in view.levels["estimator"]}
+    for estimator, tuning in view.grids.manifest.variants.values():
+        for name, key in tuning.items():
+            parameters[estimator].setdefault(name, set()).add(key)
     families: dict[tuple[str, ...], list[str]] = {}
-    for code in view.present("estimator"):
-        own = view.keep("estimator", [code])
-        families.setdefault(tuple(by_interest(own, view.tuning)), []).append(view.levels["estimator"][code])
+    for estimator, own in parameters.items():
+        varying = sorted((x for x in own if len(own[x]) > 1), key=lambda x: not view.is_numeric(x))
+        families.setdefault(tuple(varying), []).append(estimator)
     untuned = families.pop((), [])[:_MOST_OF_A_KIND]
-    for tuning, estimators in list(families.items())[:_MOST_OF_A_KIND]:
-        common = {"measure": measure, "x": tuning[0]}
-        if len(tuning) > 1:
-            heatmap = {"kind": "heatmap", "y": tuning[1], "where": {"estimator": estimators}}
-            yield ["heatmap", *estimators[:2]], common | heatmap
-        is_crowded = measure == "mse" and len(tuning) > 1 and len(tuning) + len(estimators) > 3
-        sweep = {"kind": "sweep", "best": is_crowded, "where": {"estimator": untuned + estimators}}
-        yield [measure, "by", tuning[0], *estimators[:2]], common | sweep
-    if families and view.count(["variant"]) > _FEW_VARIANTS:
-        yield [measure, "boxes"], {"kind": "box", "measure": measure}
+    for names, estimators in list(families.items())[:_MOST_OF_A_KIND]:
+        if len(names) > 1:
+            heatmap = {"kind": "heatmap", "measure": measure, "x": names[0], "y": names[1]}
+            yield ["heatmap", *estimators[:2]], heatmap | {"where": {"estimator": estimators}}
+        x = names[2] if len(names) > 2 and view.is_numeric(names[2]) else names[0]
+        is_crowded = measure == "mse" and len(names) > 1 and len(names) + len(estimators) > 3
+        sweep = {"kind": "sweep", "measure": measure, "x": x, "best": is_crowded}
+        yield [measure, "by", x, *estimators[:2]], sweep | {"where": {"estimator": untuned + estimators}}
+    widest = max(families, key=len, default=())
+    is_alone = len(parameters) == 1
+    if len(widest) > is_alone and (len(widest) > 1 or len(view.levels["variant"]) > _FEW_VARIANTS):
+        apart = widest[-1:] if len(widest) > 2 or is_alone else ()
+        yield (
+            [measure, "boxes"],
+            {"kind": "box", "measure": measure, "x": ["estimator"] * (not is_alone) + [*apart]},
+        )

@@ -11,11 +11,11 @@ import numpy as np
 import xarray as xr
 
 from simstudy.report.escaping import python_literal
-from simstudy.report.layout import Layout, arrange
+from simstudy.report.layout import WORST_CELLS, Layout, arrange
 from simstudy.report.numbers import level_text
 from simstudy.report.table import PARTIAL
 from simstudy.report.view import View, shared_notes
-from simstudy.results.cells import _RELIABLE
+from simstudy.results.cells import RELIABLE_SHARE
 from simstudy.study.errors import StudyError, unknown
 from simstudy.study.names import RATIOS, SHARES
 
@@ -104,8 +104,8 @@ def _intervals(view: View) -> xr.Dataset:
     variables: dict[str, Any] = {x: (dims, v) for x, v in zip(("_lower", "_upper"), found, strict=True)}
     variables |= {x: ("variant", view.values(x)) for x in ("n_ok", "n_failed", "n_missing")}
     variables |= {x: ("variant", view.values(x)) for x in ("coverage", "coverage_mcse")}
-    coords = {name: ("variant", view.values(name)) for name in view.levels}
-    return xr.Dataset(variables, coords, view.grid.attrs)
+    variables |= {name: ("variant", view.values(name)) for name in view.levels}
+    return xr.Dataset(variables, attrs=view.grid.attrs)
 
 
 def draw(script: str, path: Path) -> tuple["Figure", dict[str, bytes]]:
@@ -142,6 +142,8 @@ def _context(layout: Layout) -> dict[str, Any]:
     has_overlays = request.kind not in ("heatmap", "nested_loop", "zip", "curve", "failures")
     theories = view.theories(measure) if has_overlays else {}
     published = list(view.published(measure)) if has_overlays and request.kind != "box" else []
+    keys = [*map(view.measure_label, theories), *["published"] * bool(published)]
+    keys += ["nominal band"] * (request.kind == "coverage")
     notes = shared_notes(view, layout.placed)
     notes += [f"Shows {', '.join(layout.left_out)}."] * bool(layout.left_out)
     return {
@@ -161,8 +163,8 @@ def _context(layout: Layout) -> dict[str, Any]:
         "out_of": SHARES.get(measure),
         "limits": request.limits,
         "slope": request.slope,
-        "reliable": _RELIABLE,
-        "zip_reps": _ZIP_REPS,
+        "reliable": RELIABLE_SHARE,
+        "worst_cells": WORST_CELLS if request.kind == "failures" and not request.placed else 0,
         "colors": _colors(layout),
         "theories": {name: [view.measure_label(name), view.grid[name].attrs["variant"]] for name in theories},
         "published": [
@@ -171,7 +173,7 @@ def _context(layout: Layout) -> dict[str, Any]:
             for cell, claim in dict(published).items()
         ],
         **_scales(layout),
-        **_shape(layout),
+        **_shape(layout, keys),
     }
 
 
@@ -202,13 +204,15 @@ def _scales(layout: Layout) -> dict[str, Any]:
     heights = [np.abs(x).max() for x in by_panel]
     is_shared = measure in SHARES or request.kind == "failures" or max(heights) <= 4 * min(heights)
 
-    log_x, ticks, is_dense = False, None, False
+    log_x, ticks, is_dense, dodge = False, None, False, 0.0
     if layout.has_numeric_x and len(x := np.sort(view.shown_levels(layout.places["x"][0]))) > 1:
         gaps = np.diff(x)
         log_x = x[0] > 0 and ("x" in log if log else x[-1] >= 8 * x[0] and gaps[-1] >= 3 * gaps[0])
         spacing = np.diff(np.log(x)) if log_x else gaps
         ticks = x.tolist() if spacing.min() >= spacing.sum() / 7.5 else None
         is_dense = len(x) > 15
+        if request.kind not in ("sweep", "rate") and not is_dense and (lines := layout.count("color")) > 1:
+            dodge = min(spacing.sum() / 50, spacing.min() / 2 / lines)
     is_line = np.bincount(view.ranks(layout.places["panels"] + layout.places["color"]))
     return {
         "log_x": bool(log_x or (request.kind == "curve" and "x" in (log or ""))),
@@ -218,6 +222,7 @@ def _scales(layout: Layout) -> dict[str, Any]:
         "is_numeric": layout.has_numeric_x,
         "is_dense": is_dense,
         "ticks": ticks,
+        "dodge": dodge,
         "has_bands": layout.has_numeric_x and (request.kind == "sweep" or is_dense) and is_line.max() > 1,
         "has_level_lines": any(
             not level_text(view.levels[x][k]) for x in layout.places["x"] for k in view.present(x)
@@ -231,12 +236,15 @@ def _longest(view: View, names: list[str]) -> float:
     return _CHARACTER * max(len(view.describe(names, cell)) for cell in cells)
 
 
-def _shape(layout: Layout) -> dict[str, Any]:
+def _shape(layout: Layout, keys: list[str]) -> dict[str, Any]:
+    """``keys`` are the legend's entries besides the colours."""
     view, places, kind = layout.view, layout.places, layout.view.request.kind
     panels, categories = layout.count("panels"), layout.count("x")
     innermost = view.count(places["panels"][-1:])
     is_crossed = 1 < innermost <= 4 and panels == innermost * view.count(places["panels"][:-1])
     columns = innermost if is_crossed else min(panels, 2 if panels == 4 else 3 if panels <= 9 else 4)
+    has_side_keys = kind == "rate" and layout.count("color") > 2
+    columns = min(columns, 2) if has_side_keys else columns
     if kind == "nested_loop" or (kind == "box" and categories > 12):
         columns = 1 if kind == "nested_loop" else min(columns, 2)
     is_wide = columns > 1 or kind == "nested_loop" or (kind == "box" and categories > 12)
@@ -253,14 +261,15 @@ def _shape(layout: Layout) -> dict[str, Any]:
         height += 0.7 * label * is_slanted
     elif kind == "nested_loop":
         height += 0.3 * len(places["x"]) / rows
-    entry = max(_longest(view, places["color"]), 1.0) + 0.5
+    entry = max([_longest(view, places["color"]), *(_CHARACTER * len(text) for text in keys)]) + 0.4
     legend_columns = max(1, int(width // entry))
-    extra = 0.5 + 0.16 * math.ceil(layout.count("color") / legend_columns)
+    extra = 0.5 + 0.16 * math.ceil((layout.count("color") + len(keys)) / legend_columns)
     return {
         "columns": columns,
         "size": [width, round(rows * height + extra, 1)],
         "legend_columns": legend_columns,
         "is_slanted": is_slanted,
+        "has_side_keys": has_side_keys,
         "title_width": int(
             (width - (label if kind in ("lollipop", "failures") else 0.4)) / columns / _CHARACTER
         )

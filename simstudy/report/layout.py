@@ -11,19 +11,21 @@ from simstudy.report.view import View
 from simstudy.results.cells import lowest_mse
 from simstudy.study.errors import StudyError
 
-# The most levels in a place. One that the request itself fills may hold twice as many.
-_ROOM = {"x": 12, "y": 50, "color": 8, "panels": 9}
+# The most levels in a place. One that the request itself fills stretches.
+_ROOM = {"x": 12, "y": 50, "color": 8, "panels": 6}
+_STRETCH = {"x": 2, "y": 2, "color": 2, "panels": 4}
 _OWN_ROOM = {
     "heatmap": {"x": 50},
     "box": {"x": 20},
-    "lollipop": {"x": 30},
-    "failures": {"x": 30},
+    "lollipop": {"x": 20},
+    "failures": {"x": 20},
     "nested_loop": {"x": 300, "panels": 3},
-    "zip": {"panels": 6},
+    "zip": {"panels": 4},
     "curve": {"color": 4},
     "rate": {"color": 5},
 }
 _POINTS_ON_A_LINE = 5000
+WORST_CELLS = 25
 # Where a method's dimension and a factor may go, in order of preference. The estimand goes to panels.
 _LINES = (("color", "panels"), ("color", "panels"))
 _ROWS = (("x", "panels"), ("panels", "x"))
@@ -97,9 +99,11 @@ def is_size(view: View, factor: str) -> bool:
 
 def arrange(view: View) -> Layout:
     request, whole = view.request, view
+    if request.kind == "failures" and not request.placed:
+        return _worst_cells(view)
     places = _with_axes(view)
     room = {
-        place: most * (2 if request.places.get(place) else 1)
+        place: most * (_STRETCH[place] if request.places.get(place) else 1)
         for place, most in (_ROOM | _OWN_ROOM.get(request.kind, {})).items()
     }
     if request.kind in ("sweep", "efficiency", "coverage", "rate") and Layout(view, places, []).has_numeric_x:
@@ -128,19 +132,30 @@ def arrange(view: View) -> Layout:
             view = _thinned(view, places[place], name, room[place])
             places[place] += [name] * (len(view.shown_levels(name)) > 1)
             free.remove(name)
-    if request.kind not in ("lollipop", "failures", "nested_loop"):
-        places["panels"] = _outer_first(view, places["panels"], request.places)
-    lost = {x: (len(view.shown_levels(x)), len(whole.shown_levels(x))) for x in view.where}
+    for place in ("x", "panels"):
+        places[place] = _methods_last(view, places[place], request.places.get(place, []))
+    lost = {x: (len(view.shown_levels(x)), len(whole.shown_levels(x))) for x in view.unplaced([])}
     left_out = [
         f"{some} of {every} levels of {view.label(x)}" for x, (some, every) in lost.items() if some < every
     ]
     return Layout(view, places, left_out)
 
 
-def _outer_first(view: View, panels: list[str], given: Mapping[str, list[str]]) -> list[str]:
-    """The last dimension runs along a row of panels, so methods stand side by side."""
-    added = [name for name in panels if name not in given.get("panels", [])]
-    return sorted(added, key=lambda name: name in (*METHODS, *view.tuning)) + given.get("panels", [])
+def _worst_cells(view: View) -> Layout:
+    """A row for each cell that fails most, so that no failure hides in a level that is left out."""
+    failed = view.values("n_failed")
+    rate = failed / np.maximum(1, failed + view.values("n_ok"))
+    worst = view.take(
+        np.argsort(-rate, kind="stable")[: min(WORST_CELLS, np.count_nonzero(rate) or WORST_CELLS)]
+    )
+    rows = _methods_last(view, [name for name in view.unplaced([]) if len(view.present(name)) > 1], [])
+    return Layout(worst, {"x": rows or ["estimator"], "y": [], "color": [], "panels": []}, [])
+
+
+def _methods_last(view: View, names: list[str], given: list[str]) -> list[str]:
+    """The last dimension runs fastest, so methods stand side by side. The request's own come after all."""
+    added = [name for name in names if name not in given]
+    return sorted(added, key=lambda name: name in (*METHODS, *view.tuning)) + given
 
 
 def _options(view: View, places: Mapping[str, list[str]], name: str) -> list[str]:

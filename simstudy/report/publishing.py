@@ -124,7 +124,11 @@ class Edition:
                 stored[grid] = stored.get(grid) or put(grid, netcdf_bytes(plot.grid))
                 data = stored[grid].removeprefix("plots/")
             script = put(f"plots/{name}.py", text := plot.script(data))
-            files = _files_of(text, folder / script)
+            try:
+                files = _files_of(text, folder / script)
+            except Exception as error:  # the other figures and the report are still worth having
+                self.notes.append(f"{script} could not draw its figure: {error!r}")
+                continue
             for suffix, content in files.items():
                 put(script.removesuffix(".py") + suffix, content)
             drawn.append(Drawn(plot.caption, script, files[".png"]))

@@ -5,6 +5,8 @@ import html
 import io
 import itertools
 import re
+import shutil
+import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,6 +17,7 @@ from simstudy.report.numbers import counted
 PARTIAL = "Partial results: some fits have not been made."
 # Rows and columns that each medium shows.
 TERMINAL, PAGE = (40, 12), (200, 60)
+_NARROWEST = 120
 _ROWS_ON_PAPER = 40
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 
@@ -87,20 +90,30 @@ class Table:
             above = row
 
     def __repr__(self) -> str:
-        table = self.head(*TERMINAL)
-        rows = [[one_line(c.name) for c in table.columns], *table._rows(lambda entry: one_line(str(entry)))]
+        """Columns that pass the terminal's edge go on in a block below."""
+        table, edge = self.head(*TERMINAL), max(_NARROWEST, shutil.get_terminal_size().columns)
+        keys, blocks = table.columns[: self._key_count], list[list[Column]]()
+        for column in table.columns[self._key_count :]:
+            if not blocks or max(map(width, replace(self, columns=[*blocks[-1], column])._lines())) > edge:
+                blocks.append(list(keys))
+            blocks[-1].append(column)
+        body = "\n\n".join("\n".join(replace(self, columns=block)._lines()) for block in blocks)
+        notes = textwrap.fill(one_line(" ".join(table._all_notes)), edge)
+        return "\n".join(filter(None, [one_line(self.title), body, notes]))
+
+    def _lines(self) -> list[str]:
+        rows = [[one_line(c.name) for c in self.columns], *self._rows(lambda entry: one_line(str(entry)))]
         widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
         upper, start = [], 0
-        for text, span in table._groups():
+        for text, span in self._groups():
             room = sum(widths[start : start + span]) + 2 * (span - 1)
             widths[start] += max(0, width(text) - room)
             upper.append(padded(one_line(text), room))
             start += span
-        is_right = [not column.is_key for column in table.columns]
+        is_right = [not column.is_key for column in self.columns]
         lines = ["  ".join(map(padded, row, widths, is_right)) for row in rows]
         lines.insert(1, "  ".join("-" * n for n in widths))
-        lines = [one_line(self.title), "  ".join(upper), *lines, *map(one_line, table._all_notes)]
-        return "\n".join(line.rstrip() for line in lines if line)
+        return [line.rstrip() for line in ["  ".join(upper), *lines] if line.strip()]
 
     def _flat_names(self) -> list[str]:
         return [f"{column.group}: {column.name}" if column.group else column.name for column in self.columns]

@@ -16,6 +16,7 @@ from simstudy.study.claims import Published
 from simstudy.study.errors import StudyError, require_known, unknown
 from simstudy.study.levels import identity
 from simstudy.study.names import LONE_ESTIMAND, RATIOS
+from simstudy.study.truth import distance_label
 
 MEASURE_NAMES = {
     "mean_estimate": "mean estimate",
@@ -39,6 +40,13 @@ MEASURE_NAMES = {
     "n_se": "with SE",
     "n_interval": "with interval",
     "n_test": "with test",
+}
+_OF_A_SCORE = {
+    "bias": "mean",
+    "empirical_se": "SD of",
+    "mse": "mean squared",
+    "rmse": "RMS",
+    "median_abs_error": "median absolute",
 }
 
 
@@ -70,6 +78,12 @@ class View:
     @property
     def is_at_best(self) -> bool:
         return "best" in self.grid.attrs
+
+    @property
+    def scores(self) -> dict[str, str]:
+        """The estimands that are losses, or the distances of the curves that they map to."""
+        curves = {distance_label(name): name for name in self.grids.replications.curves}
+        return dict.fromkeys(self.grids.manifest.losses, "") | curves
 
     def values(self, name: str) -> np.ndarray:
         """A variable in each cell. A curve's has a row a cell."""
@@ -118,8 +132,20 @@ class View:
         return self.request.labels.get(text, text)
 
     def measure_label(self, name: str) -> str:
-        plain = MEASURE_NAMES.get(name, name.removeprefix("info_").removeprefix("theory_"))
-        return self.request.labels.get(name) or self.request.labels.get(plain, plain)
+        if name not in self.request.labels and (of_score := self._of_score(name)):
+            return of_score
+        own = name.removeprefix("info_").removeprefix("theory_")
+        usual = f"theory: {own.replace('_', ' ')}" if name.startswith("theory_") else own
+        return self.request.labels.get(name) or self.request.labels.get(own, MEASURE_NAMES.get(name, usual))
+
+    def _of_score(self, measure: str) -> str:
+        """A loss is scored against 0, so that its 'bias' is its mean."""
+        if "estimand" not in self.codes or len(shown := self.shown_levels("estimand")) > 1:
+            return ""
+        if (curve := self.scores.get(shown[0])) and measure in ("mse", "rmse"):
+            return f"{'root ' * (measure == 'rmse')}MISE of {self.label(curve)}"
+        is_score = shown[0] in self.scores and measure in _OF_A_SCORE
+        return f"{_OF_A_SCORE[measure]} {self.label(shown[0])}" if is_score else ""
 
     def describe(self, names: Sequence[str], cell: int) -> str:
         """As 'sam, h = 0.1'."""
@@ -241,4 +267,7 @@ def shared_notes(view: View, placed: Sequence[str]) -> list[str]:
     notes = [f"For {fixed}." if (fixed := view.fixed(placed)) else ""]
     if view.is_at_best and (view.values("chosen").T != view.values("variant")).any():
         notes.append("Tuning is at its lowest MSE on these same replications.")
+    shown = view.shown_levels("estimand") if "estimand" in view.codes else []
+    if len(shown) > 1 and (scores := [view.label(name) for name in shown if name in view.scores]):
+        notes.append(f"Scored against 0, as losses: {', '.join(scores)}.")
     return [note for note in notes if note]
