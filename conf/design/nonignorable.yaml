@@ -3,6 +3,26 @@
 defaults:
   - /error@dgp.args.families.gaussian.error: normal
 
+constants:
+  labels:
+    mean: E(Y)
+    alpha: α
+    b1: β₁
+    b2: β₂
+    complete_case: complete case
+    full_data: full data
+    n_knots: interior knots
+    bic: BIC
+    info_warned: any warning
+    info_boundary: boundary
+    info_failed: not converged
+    info_no_curvature: no curvature
+    info_weak: weak
+    info_multimodal: multimodal
+    info_outlier: outlier
+    info_separation: separation
+    info_knots: knots
+
 dgp:
   draw: simstudy.studies.nonignorable.draw
   args:

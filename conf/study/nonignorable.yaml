@@ -35,6 +35,70 @@ reference: full_data
 reps: 1000
 seed: 1
 
+figures:
+  bias:
+    kind: lollipop
+    measure: bias
+    x: mechanism
+    color: estimator
+    panels: family
+    where: {estimand: mean, n: 1000}
+    title: Bias in the mean of y at n = 1,000
+    labels: ${constants.labels}
+  coverage:
+    kind: coverage
+    x: n
+    color: estimand
+    panels: [family, mechanism]
+    where: {estimator: nonignorable, estimand: [b1, b2, alpha, mean]}
+    title: Coverage of the nonignorable fit's 95% intervals
+    labels: ${constants.labels}
+  rate:
+    kind: rate
+    x: n
+    color: estimator
+    panels: family
+    where: {estimand: mean, mechanism: logistic}
+    slope: -0.5
+    title: Error in the mean of y, under the logistic mechanism
+    labels: ${constants.labels}
+  sine:
+    kind: curve
+    curve: g1
+    measure: bias
+    color: estimator
+    panels: family
+    where: {mechanism: logistic, n: 1000, estimator: [nonignorable, ignorable, full_data]}
+    title: Bias of the first curve
+    labels: ${constants.labels}
+tables:
+  nonignorable:
+    measures: [bias, empirical_se, model_se, coverage]
+    rows: [estimand, family, mechanism]
+    where: {estimator: nonignorable, n: 1000, estimand: [b1, b2, alpha, mean]}
+    title: The nonignorable fit at n = 1,000
+    labels: ${constants.labels}
+  comparators:
+    measures: [bias, rmse, coverage]
+    rows: [family, mechanism, n]
+    columns: estimator
+    where: {estimand: mean}
+    title: Four estimators of the mean of y
+    labels: ${constants.labels}
+  curves:
+    measures: rmse
+    rows: [estimand, family, mechanism, n]
+    columns: estimator
+    where: {estimand: ["distance(g1)", "distance(g2)"]}
+    title: Root integrated squared error of the curves
+    labels: ${constants.labels}
+  flags:
+    measures: [info_warned, info_boundary, info_failed, info_no_curvature, info_weak, info_multimodal]
+    rows: [family, mechanism, n]
+    where: {estimator: nonignorable, estimand: alpha}
+    title: The share of fits with each status and flag
+    labels: ${constants.labels}
+
 smoke:
   factors: {mechanism: [logistic], n: [500]}
   reps: 5

@@ -31,6 +31,38 @@ reference: fixed
 reps: 1000
 seed: 1
 
+figures:
+  coverage:
+    kind: coverage
+    x: n_knots
+    panels: [family, waves]
+    where: {estimand: mean}
+    title: Coverage for the mean of y against the number of knots
+    labels: ${constants.labels}
+  curve_error:
+    kind: sweep
+    measure: rmse
+    x: n_knots
+    panels: [family, waves]
+    where: {estimand: "distance(g1)"}
+    title: Error of the first curve against the number of knots
+    labels: ${constants.labels}
+tables:
+  alpha:
+    measures: [bias, rmse, coverage, info_knots]
+    rows: [family, variant]
+    columns: waves
+    where: {estimand: alpha}
+    title: Estimates of α by the number of knots
+    labels: ${constants.labels}
+  mean:
+    measures: [bias, rmse, coverage, info_warned]
+    rows: [family, variant]
+    columns: waves
+    where: {estimand: mean}
+    title: Estimates of the mean of y by the number of knots
+    labels: ${constants.labels}
+
 smoke:
   factors: {family: [gaussian], waves: [2]}
   estimators: {fixed: {sweep: {n_knots: [0, 3]}}}

@@ -53,5 +53,48 @@ reference: ignorable
 reps: 1000
 seed: 1
 
+figures:
+  coverage:
+    kind: lollipop
+    measure: coverage
+    x: case
+    color: estimator
+    where: {estimand: mean}
+    title: Coverage of 95% intervals for the mean of y
+    labels: ${constants.labels}
+  warned:
+    kind: lollipop
+    measure: info_warned
+    x: case
+    where: {estimator: nonignorable, estimand: mean}
+    title: How often the nonignorable fit warns
+    labels: ${constants.labels}
+  intervals:
+    kind: zip
+    panels: case
+    where: {estimator: nonignorable, estimand: mean}
+    title: The nonignorable fit's intervals for the mean of y
+    labels: ${constants.labels}
+tables:
+  mean:
+    measures: [bias, coverage, info_warned]
+    rows: case
+    columns: estimator
+    where: {estimand: mean}
+    title: The mean of y
+    labels: ${constants.labels}
+  alpha:
+    measures: [bias, empirical_se, coverage, rejection_rate]
+    rows: case
+    where: {estimator: nonignorable, estimand: alpha}
+    title: α, and the test that it is 0
+    labels: ${constants.labels}
+  flags:
+    measures: [info_warned, info_boundary, info_failed, info_no_curvature, info_weak, info_multimodal]
+    rows: case
+    where: {estimator: nonignorable, estimand: alpha}
+    title: The share of fits with each status and flag
+    labels: ${constants.labels}
+
 smoke:
   reps: 3
