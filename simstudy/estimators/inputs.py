@@ -75,7 +75,7 @@ def read_sample(y: Any, *, allow_missing_y: bool = False, **covariates: Any) -> 
     blocks = [read_columns(data, argument) for argument, data in covariates.items()]
     require_same_rows(response, *blocks)
     for block in blocks:
-        constant = (block.values == block.values[0]).all(axis=0)
+        constant = np.array([(column == column[0]).all() for column in block.values.T])
         if constant.any():
             raise ValueError(
                 f"{block.describe(int(constant.argmax()))} is constant; drop it (the fit has its own intercept)"
@@ -113,12 +113,13 @@ def require_same_rows(first: Columns, *others: Columns) -> None:
 
 def require_full_rank(*blocks: Columns) -> None:
     """Name the first column that the intercept and the earlier columns explain."""
-    values = np.hstack([block.values for block in blocks])
-    if len(values) <= values.shape[1]:
-        raise ValueError(f"{len(values)} rows are too few for {values.shape[1]} columns and an intercept")
-    centred = values - values.mean(axis=0)
-    unexplained = np.diagonal(np.linalg.qr(centred, mode="r")) ** 2
-    collinear = unexplained <= _UNEXPLAINED * np.einsum("ij,ij->j", centred, centred)
+    # One row a column: NumPy is several times slower at reducing down a narrow matrix.
+    centred = np.array([column - column.mean() for block in blocks for column in block.values.T])
+    n_columns, n_rows = centred.shape
+    if n_rows <= n_columns:
+        raise ValueError(f"{n_rows} rows are too few for {n_columns} columns and an intercept")
+    unexplained = np.diagonal(np.linalg.qr(centred.T, mode="r")) ** 2
+    collinear = unexplained <= _UNEXPLAINED * np.einsum("ij,ij->i", centred, centred)
     if collinear.any():
         described = [block.describe(j) for block in blocks for j in range(len(block.names))]
         raise ValueError(f"{described[collinear.argmax()]} is collinear with the columns before it")
