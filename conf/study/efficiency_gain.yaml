@@ -59,6 +59,44 @@ published:
   - {value: 0.4082, where: {C: 3, rho: 0, x1_form: printed}, measure: efficiency, variant: pl, reps: 500,
      source: "${constants.source}", known: "${constants.misprint}"}
 
+figures:
+  gain:
+    kind: efficiency
+    x: C
+    color: rho
+    panels: x1_form
+    where: {estimator: pl}
+    title: Best MSE of SAM over best MSE of PL
+    labels: &labels {rho: ρ, x1_form: form of X, sam: SAM, pl: PL, variance_ratio: ratio of the bounds}
+    headline: true
+  distance_from_the_bounds:
+    kind: sweep
+    x: C
+    color: estimator
+    panels: [x1_form, rho]
+    title: Best MSEs beside their information bounds
+    labels: *labels
+  bandwidths:
+    kind: heatmap
+    x: h1
+    y: h2
+    panels: [estimator, C]
+    where: {rho: 0, x1_form: orthogonal}
+    title: MSE at each pair of bandwidths, in the paper's setting
+    labels: *labels
+tables:
+  ratios:
+    measures: efficiency
+    rows: [x1_form, rho, C]
+    where: {estimator: pl}
+    title: Best MSE of SAM over best MSE of PL
+    labels: *labels
+  best_fits:
+    measures: [mse, mse_crossfit, coverage, chosen]
+    rows: [x1_form, rho, C, estimator]
+    title: Each estimator at its best bandwidths
+    labels: *labels
+
 smoke:
   factors: {C: [1, 3], rho: [0], x1_form: [orthogonal]}
   reps: 10

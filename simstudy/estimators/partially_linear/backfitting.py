@@ -128,7 +128,7 @@ def _backfit(
         for j in range(chosen.shape[1]):
             m = chosen[point, j]
             for c in range(len(columns)):
-                curve, left = curves[point, j, c], residualised[point, c]
+                curve, left = curves[point, j, c, : margins.size[m] + 1], residualised[point, c]
                 subtract_curve(
                     margins.position[m], margins.root_mass[m], curve, left if j else columns[c], left
                 )
@@ -144,8 +144,8 @@ def backfit(sample: Sample, bandwidths: Array) -> Backfits:
     too_fine = (margins.size[chosen].sum(axis=1) > MAX_GRID_POINTS) | (
         shares.min(axis=1) < SMALLEST_BANDWIDTH
     )
-    freedom = margins.trace[chosen].sum(axis=1) - (chosen.shape[1] - 1)
-    usable = ~too_fine & (freedom <= n / 2)
+    spent = (margins.trace[chosen].sum(axis=1) - (chosen.shape[1] - 1)) / n
+    usable = ~too_fine & (spent <= 1 / 2)
     failures = {}
     for point in np.flatnonzero(~usable).tolist():
         if too_fine[point]:
@@ -161,7 +161,7 @@ def backfit(sample: Sample, bandwidths: Array) -> Backfits:
                 f"spend more than half of the {n} observations' degrees of freedom"
             )
 
-    curves = np.zeros((*chosen.shape, n_columns, margins.node.shape[1]))
-    residualised = np.zeros((len(chosen), n_columns, n))
+    curves = np.empty((*chosen.shape, n_columns, margins.node.shape[1]))
+    residualised = np.empty((len(chosen), n_columns, n))
     _backfit(margins, chosen, usable, sample.columns, curves, residualised)
-    return Backfits(least_squares(sample, residualised, failures), margins, chosen, curves)
+    return Backfits(least_squares(sample, residualised, spent, failures), margins, chosen, curves)

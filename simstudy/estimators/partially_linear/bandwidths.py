@@ -4,11 +4,10 @@
 
     log GCV(Y − X β̂) + mean_k log GCV(X_k),      GCV(V) = ‖V − S V‖² / (1 − tr S / n)².
 
-A smoother may spend at most two fifths of the degrees of freedom, and past one fifth it warns.
+A smoother may spend at most two fifths of the degrees of freedom.
 """
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,7 +26,6 @@ from simstudy.estimators.partially_linear.profile import least_squares
 from simstudy.estimators.partially_linear.sample import Sample
 
 _FREEDOM = 2 / 5
-_ROUGH = 1 / 5
 _RUNG = math.sqrt(2)
 _GRID_POINTS = 4_000  # of all covariates together
 _SCORED_ROWS = 4_000  # PL's criterion is evaluated at no more observations than this
@@ -45,10 +43,10 @@ def _ladder(top: float, bottom: float) -> Array:
     return top / _RUNG ** np.arange(math.ceil(math.log(top / bottom, _RUNG)) + 1)
 
 
-def _best(squares: Array, leverage: Array, allowed: Any) -> int:
+def _best(squares: Array, spent: Array, allowed: Any) -> int:
     """The allowed candidate of least criterion, from sums of squares (K, p + 1). Ties go to the earlier."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        log_gcv = np.log(squares) - 2 * np.log1p(-leverage)[:, None]
+        log_gcv = np.log(squares) - 2 * np.log1p(-spent)[:, None]
         criterion = log_gcv[:, -1] + log_gcv[:, :-1].mean(axis=1) + 1e-8 * np.arange(len(squares))
     return int(np.where(allowed & np.isfinite(criterion), criterion, np.inf).argmin())
 
@@ -101,7 +99,6 @@ def additive_bandwidths(sample: Sample) -> Array:
         for j, partial in enumerate(_partial_residuals(sample, shares)):
             spare = allowance - costs.sum(axis=0)
             shares[j], costs[j] = _best_alone(sample.unit_z[j], partial, ladders[j], costs[j] + spare / 2)
-    _warn_if_rough(costs[:, 0].sum() / n)
     return shares * sample.width
 
 
@@ -110,34 +107,23 @@ def kernel_bandwidths(sample: Sample) -> Array:
     d, n = sample.unit_z.shape
     scored = pack(sample.unit_z).order[:: math.ceil(n / _SCORED_ROWS)]
 
-    def best(candidates: Array) -> tuple[Array, float]:
+    def best(candidates: Array) -> Array:
         smooths, weights = smooth(sample, sample.columns, candidates, sample.unit_z[:, scored])
-        left = least_squares(sample, np.subtract(sample.columns[:, scored], smooths, out=smooths), {})
-        leverage = (1 / weights).mean(axis=1)
-        k = _best((left.residualised**2).sum(axis=2), leverage, leverage <= _FREEDOM)
-        return candidates[k], leverage[k]
+        spent = (1 / weights).mean(axis=1)
+        fits = least_squares(sample, np.subtract(sample.columns[:, scored], smooths, out=smooths), spent, {})
+        return candidates[_best((fits.residualised**2).sum(axis=2), spent, spent <= _FREEDOM)]
 
     scales = np.array([_robust_scale(z) for z in sample.unit_z]) * sample.width
-    bandwidths, leverage = best(np.outer(_ladder(16, n ** (-1 / (d + 4)) / 4), scales))
+    bandwidths = best(np.outer(_ladder(16, n ** (-1 / (d + 4)) / 4), scales))
     for _ in range(3):
         start = bandwidths
         for j in range(d):
             candidates = np.tile(bandwidths, (7, 1))
             candidates[:, j] *= _RUNG ** np.array([0, 4, 2, 1, -1, -2, -4])
-            bandwidths, leverage = best(candidates)
+            bandwidths = best(candidates)
         if (bandwidths == start).all():
             break
-    _warn_if_rough(leverage)
     return bandwidths
-
-
-def _warn_if_rough(spent: float) -> None:
-    if spent > _ROUGH:
-        warnings.warn(
-            f"the chosen bandwidths spend {spent:.0%} of the degrees of freedom, so β may be biased and its "
-            "standard errors too small; transform skewed columns of Z, or use fewer",
-            stacklevel=5,
-        )
 
 
 def sheather_jones(values: Array) -> float:

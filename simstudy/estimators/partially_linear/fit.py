@@ -1,5 +1,6 @@
 """SAM and PL on one data set: the input checks, the default bandwidths, and a sweep over one point."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,11 @@ from simstudy.estimators.partially_linear.backfitting import backfit
 from simstudy.estimators.partially_linear.bandwidths import additive_bandwidths, kernel_bandwidths
 from simstudy.estimators.partially_linear.margins import MAX_COVARIATES
 from simstudy.estimators.partially_linear.product_kernel import MAX_ROWS, kernel_profiles
+from simstudy.estimators.partially_linear.profile import Profiles
 from simstudy.estimators.partially_linear.results import AdditiveFit, PartiallyLinearFit, only_point
 from simstudy.estimators.partially_linear.sample import Sample, arrange, read_numbers
+
+_MOST_SPENT = 1 / 5  # the covariance makes no allowance for the smoother's degrees of freedom
 
 
 def fit_partially_linear_additive(
@@ -36,7 +40,7 @@ def fit_partially_linear_additive(
     bandwidths = _read_bandwidths(bandwidth, inputs["Z"], sample, additive_bandwidths)
     fit = backfit(sample, bandwidths[None])
     return AdditiveFit(
-        **only_point(fit.profiles),
+        **_estimate(fit.profiles),
         **inputs,
         method="Partially linear additive model (SAM)",
         bandwidths=bandwidths,
@@ -59,8 +63,19 @@ def fit_partially_linear(y: Any, X: Any, Z: Any, *, bandwidth: Any = None) -> Pa
     profiles = kernel_profiles(sample, bandwidths[None])
     method = "Partially linear model (PL)"
     return PartiallyLinearFit(
-        **only_point(profiles), **inputs, method=method, bandwidths=bandwidths, profiles=profiles
+        **_estimate(profiles), **inputs, method=method, bandwidths=bandwidths, profiles=profiles
     )
+
+
+def _estimate(profiles: Profiles) -> dict[str, Any]:
+    estimate = only_point(profiles)
+    if profiles.spent[0] > _MOST_SPENT:
+        warnings.warn(
+            f"smoothing spends {profiles.spent[0]:.0%} of the degrees of freedom, so the standard errors may "
+            "be too small; widen the bandwidths, transform skewed columns of Z, or use fewer",
+            stacklevel=3,
+        )
+    return estimate
 
 
 def _read(y: Any, X: Any, Z: Any, support: Any) -> tuple[Sample, dict[str, Any]]:

@@ -165,4 +165,4 @@ def kernel_profiles(sample: Sample, bandwidths: Array) -> Profiles:
     too_small = np.flatnonzero((weights < _ALONE).mean(axis=1) > 1 / 2).tolist()
     message = "the bandwidth is too small: most observations have no other in their window"
     residualised = np.subtract(sample.columns, smooths, out=smooths)
-    return least_squares(sample, residualised, dict.fromkeys(too_small, message))
+    return least_squares(sample, residualised, (1 / weights).mean(axis=1), dict.fromkeys(too_small, message))

@@ -34,9 +34,10 @@ class Estimates:
 
 @dataclass(frozen=True, eq=False)
 class Profiles(Estimates):
-    """``residualised`` (K, p + 1, n) holds X̃ and then ε̂."""
+    """``residualised`` (K, p + 1, n) holds X̃ and then ε̂. ``spent`` (K,) is tr S / n."""
 
     residualised: Array
+    spent: Array
 
 
 @kernel(fastmath={"reassoc", "contract"})
@@ -80,7 +81,7 @@ def _regress(columns: Array, residualised: Array, grams: Array, collapsed: Array
         gram[p, p] = dot(left[p], left[p])
 
 
-def least_squares(sample: Sample, residualised: Array, failures: dict[int, str]) -> Profiles:
+def least_squares(sample: Sample, residualised: Array, spent: Array, failures: dict[int, str]) -> Profiles:
     """From (X̃, Ỹ) of shape (K, p + 1, n), which it overwrites, and the smoother's failures."""
     n_points, n_columns, n = residualised.shape
     grams = np.empty((n_points, n_columns, n_columns))
@@ -94,4 +95,6 @@ def least_squares(sample: Sample, residualised: Array, failures: dict[int, str])
         )
     if failures:
         grams[list(failures)] = residualised[list(failures)] = np.nan
-    return Profiles(grams[:, :-1, -1], grams[:, -1, -1] / n, grams[:, :-1, :-1], failures, residualised)
+    return Profiles(
+        grams[:, :-1, -1], grams[:, -1, -1] / n, grams[:, :-1, :-1], failures, residualised, spent
+    )
