@@ -4,17 +4,19 @@ import contextlib
 import logging
 import pickle
 import queue
+import shlex
 import socket
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
-import dask
-from distributed import Client, KilledWorker, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, Status
 
 from simstudy.engine.libraries import PYTHON
+from simstudy.engine.progress import tell
 from simstudy.engine.shipping import Shipment
 from simstudy.engine.work import Block, Outcome
 from simstudy.study.errors import StudyError, positive
@@ -48,6 +50,7 @@ class DaskBackend:
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._known_workers: set[str] = set()
         self._threads = self._losses = 0
+        self._has_told = False
         self._counted, self._last_with_workers = 0.0, time.monotonic()
         self._count_workers()
 
@@ -103,6 +106,9 @@ class DaskBackend:
         self._threads = sum(threads.values())
         if threads:
             self._last_with_workers = now
+        elif not self._has_told and 10 < now - self._last_with_workers <= self._patience:
+            self._has_told = True
+            tell(f"Waiting for workers, for up to {self._patience:g} s. If none comes, see their logs.")
         elif now - self._last_with_workers > self._patience:
             raise StudyError(
                 f"the cluster has had no workers for {self._patience:g} s. See their logs, or raise "
@@ -181,30 +187,43 @@ def _batch_cluster(name: str, options: dict[str, Any]) -> Any:
         "dashboard_address": f"{_LOOPBACK}:0",
         **options.pop("scheduler_options", {}),
     }
-    if "interface" not in options and "interface" not in scheduler:
-        scheduler.setdefault("host", options.pop("host", None) or socket.gethostname())
-    # A job is one Dask worker without a nanny; each of its threads supervises a process on one core.
-    extra = ["--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0", *options.pop("worker_extra_args", [])]
+    worker = ["--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0"]
+    host = options.pop("host", None) or socket.gethostname()
+    # Told no address, Dask would look for one by opening a socket toward a public host.
+    if "interface" not in options:
+        worker += ["--host", _LOOPBACK if host == _LOOPBACK else "$(hostname)"]
+        if "interface" not in scheduler:
+            scheduler.setdefault("host", host)
+    worker += options.pop("worker_extra_args", [])
     defaults = {
         "cores": 1,
         "memory": "2GB",
+        # A job is one Dask worker, each of whose threads supervises a process on one core.
         "processes": 1,
         "nanny": False,
+        "python": f"exec {shlex.quote(sys.executable)}",  # so that the worker cannot outlive its job
         "security": True,
+        "shared_temp_directory": ".",  # for the workers' TLS keys, which only their owner can read
         "job_name": "simstudy",
     }
     try:
-        with dask.config.set({"distributed.scheduler.allowed-failures": 10}):
-            cluster_type = getattr(dask_jobqueue, f"{name.upper()}Cluster")
-            return cluster_type(**defaults | options, scheduler_options=scheduler, worker_extra_args=extra)
-    except (TypeError, ValueError, RuntimeError) as error:
+        cluster_type = getattr(dask_jobqueue, f"{name.upper()}Cluster")
+        return cluster_type(**defaults | options, scheduler_options=scheduler, worker_extra_args=worker)
+    except (TypeError, ValueError, RuntimeError, OSError) as error:
         raise StudyError(f"cannot start the {name} cluster: {error.__cause__ or error}") from None
 
 
 def _submit_jobs(cluster: Any, jobs: int) -> None:
-    try:
+    async def submit() -> None:
+        """In the cluster's own loop: from outside, a refusal would only be logged."""
         cluster.scale(jobs=jobs)
-        cluster.sync(cluster._correct_state)  # scale() alone would only log a refusal
+        await cluster._correct_state()
+
+    try:
+        cluster.sync(submit)
     except (OSError, RuntimeError) as error:
+        for job in cluster.workers.values():
+            if job.status == Status.created:  # or the cluster could not be closed
+                job.status = Status.failed
         raise StudyError(f"the batch system refused a job: {error}") from None
     cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)  # replaces jobs that end

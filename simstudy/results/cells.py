@@ -12,7 +12,7 @@ from simstudy.results.replications import HOLE, TILE, Draws, Replications, slabs
 from simstudy.store.chunk import OK
 
 # A variant can be the best only if it has this share of the successes of its estimator's most reliable one.
-_RELIABLE = 0.95
+RELIABLE_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Place(NamedTuple):
 
 def lowest_mse(mse: np.ndarray, n_ok: np.ndarray, axis: int) -> np.ndarray:
     """The position of the best reliable variant along ``axis``; -1 where none has an MSE."""
-    is_candidate = ~np.isnan(mse) & (n_ok >= _RELIABLE * n_ok.max(axis=axis, keepdims=True))
+    is_candidate = ~np.isnan(mse) & (n_ok >= RELIABLE_SHARE * n_ok.max(axis=axis, keepdims=True))
     score = np.where(is_candidate, np.minimum(mse, np.finfo(float).max), np.inf)
     return np.where(is_candidate.any(axis=axis), score.argmin(axis=axis), -1)
 

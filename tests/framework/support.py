@@ -141,7 +141,15 @@ class Project:
         return self.fits()
 
     def start(self, *overrides, **options):
-        command = [sys.executable, "-m", "simstudy", "run", "study.yaml", "figures=[]", *overrides]
+        command = [
+            sys.executable,
+            "-m",
+            "simstudy",
+            "run",
+            "study.yaml",
+            "figures={automatic:false}",
+            *overrides,
+        ]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}, **pipes | options)
 

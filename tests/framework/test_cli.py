@@ -89,7 +89,7 @@ def test_an_estimator_that_always_fails_is_an_error_after_the_others_are_stored(
 
 def test_the_printed_command_replays_a_failure(cli, project):
     project.edit("helpers.py", "value / (1 + k)", "1 / int(value > 0)")
-    _, _, errors = cli("run", "study.yaml", "seed=4", "figures=[]", "out=résultats (1)/~a")
+    _, _, errors = cli("run", "study.yaml", "seed=4", "figures={automatic:false}", "out=résultats (1)/~a")
     command = next(line for line in errors.splitlines() if "simstudy replay" in line)
     status, _, errors = cli(*shlex.split(command)[1:])
     assert status == 1 and "ZeroDivisionError" in errors

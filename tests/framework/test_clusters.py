@@ -193,4 +193,4 @@ def test_slurm_with_a_job_cancelled_midway_equals_serial(project, monkeypatch):
     monkeypatch.setenv("PAUSE", "0")
     assert_same(ss.load(project.out), project.run(*settings, "out=null"))
     with pytest.raises(ss.StudyError, match="refused a job"):
-        project.run(*on_slurm, "backend.queue=nowhere")
+        project.run(*on_slurm, "backend.queue=nowhere", "backend.patience=5")

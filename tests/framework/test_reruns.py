@@ -1,4 +1,4 @@
-"""Never twice, never stale. Each test counts the fits really made; a rerun's spot check is one an estimator."""
+"""Never twice, never stale. Tests count the fits really made; a spot check is one an estimator."""
 
 import functools
 import subprocess
