@@ -19,6 +19,12 @@ def read_index_sample(y: Any, X: Any) -> tuple[Columns, Columns, Any]:
     return response, covariates, response.index if covariates.index is None else covariates.index
 
 
+def require_moderate(spreads: Array, argument: str) -> None:
+    """Refuse data whose squares would overflow or vanish."""
+    if not 1e-140 < spreads.min() <= spreads.max() < 1e140:
+        raise ValueError(f"{argument} varies on a scale beyond 1e-140 to 1e140; change its units")
+
+
 def whole_number(value: Any, name: str, low: int, high: int) -> int:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_number and low <= value <= high and (isinstance(value, Integral) or value == int(value))):

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from simstudy.estimators.index_descent import LEAST_SQUARES, Descent, descend, least_squares
+from simstudy.estimators.index_inputs import require_moderate
 from simstudy.estimators.inputs import Array
 from simstudy.estimators.jit import kernel
 from simstudy.estimators.splines import clamped_basis, locate
@@ -24,6 +25,7 @@ def whiten(X: Array) -> tuple[Array, Array, float]:
     centred = X - X.sum(axis=0) / len(X)
     covariance = centred.T @ centred / len(X)
     spread = np.sqrt(covariance.diagonal())
+    require_moderate(spread, "X")
     variances, axes = np.linalg.eigh(covariance / spread / spread[:, None])
     # The symmetric root keeps each row of Z near its own column of X. The floor is for a subsample,
     # in which columns can be collinear.

@@ -210,6 +210,7 @@ def test_a_fit_that_did_not_converge_says_so(waves):
         (lambda y, X: (np.append(np.inf, y[1:]), X), "y has an infinite value"),
         (lambda y, X: (y, np.where(X > 0.9, np.nan, X)), "missing value"),
         (lambda y, X: (y * 0, X), "y is constant"),
+        (lambda y, X: (y * 1e200, X), "change its units"),
         (lambda y, X: (y[:20], X[:20]), "20 rows in the ball are too few for the 25"),
         (lambda y, X: (y, X[:, [0, 1, 1]] / 2), "'x3' of X within the ball is collinear"),
         (lambda y, X: (y, X * [1, 1e-3, 1]), "'x2' of X spans only"),

@@ -188,6 +188,13 @@ def test_an_index_in_clusters_is_flagged(bump):
         fit_single_index(X.sum(axis=1) + bump.y, X)
 
 
+def test_a_coarse_response_is_flagged_and_keeps_its_scale():
+    y, X, *_ = designs.sine_bump(np.random.default_rng(6))
+    with pytest.warns(RuntimeWarning, match="a quarter or more of y's values equal"):
+        fit = fit_single_index(np.round(3 * y), X)
+    assert fit.scale > 0.2  # rounding alone has a standard deviation of 0.29
+
+
 def test_tied_knots_are_merged():
     rng = np.random.default_rng(4)
     X = rng.normal(size=(300, 2)) * (rng.random((300, 1)) < 0.5)
@@ -206,7 +213,9 @@ def test_tied_knots_are_merged():
         (lambda y, X: (y, np.column_stack([X, X @ [1, 2, 3] + 1])), "'x4' of X is collinear"),
         (lambda y, X: (y[:12], X[:12]), "12 rows are too few"),
         (lambda y, X: (y[1:], X), "199 rows"),
-        (lambda y, X: (np.maximum(y, 0.9), X), "more than half of its values equal 0.9"),
+        (lambda y, X: (np.maximum(y, 0.9), X), "half or more of its values equal 0.9"),
+        (lambda y, X: (y > np.median(y), X), "half or more of its values equal 0"),
+        (lambda y, X: (y, X * 1e-200), "change its units"),
         (lambda y, X: (y, X[:, :2] > 0.5), "not identified"),
         (lambda y, X: (y, np.tile(X, 70)), "limit is 200"),
     ],

@@ -12,6 +12,7 @@ from simstudy.estimators.index_inputs import (
     conventional_sign,
     read_directions,
     read_index_sample,
+    require_moderate,
     whole_number,
 )
 from simstudy.estimators.inputs import Array, Columns, require_full_rank
@@ -115,6 +116,7 @@ def projection_pursuit_search(
     if not np.ptp(y_inside):
         raise ValueError("y is constant within the ball, so it has no directions")
 
+    require_moderate(np.ptp(y_inside, keepdims=True), "y")
     location, scale = y_inside.mean(), y_inside.std()
     columns, standard = np.ascontiguousarray(inside.T), (y_inside - location) / scale
     starts = (
@@ -194,7 +196,7 @@ class ProjectionPursuitSearch:
                 if bic and m <= 2 * parameters:
                     continue
                 terms, _ = self._problem(degree, N, smoothing).refine(start, tolerance=0.05 / m, max_steps=50)
-                mean_square = max(terms.residuals @ terms.residuals / m, 1e-16) * self.scale**2
+                mean_square = max(terms.residuals @ terms.residuals / m, 1e-12) * self.scale**2
                 bic[K, N] = m * math.log(mean_square) + parameters * math.log(m)
                 directions[K, N] = terms.directions
         return bic, directions

@@ -33,7 +33,6 @@ from simstudy.estimators.single_index.pilot import (
     ROUGH,
     Pilot,
     fit_pilot,
-    madn,
     median,
     most_knots,
     n_parameters,
@@ -92,11 +91,9 @@ def single_index_search(y: Any, X: Any, *, start: Any = None) -> "SingleIndexSea
     Z, W, least_eigenvalue = whiten(covariates.values)
     if least_eigenvalue < 1e-8:  # otherwise the exact test is sure to pass
         require_full_rank(covariates)
+    _check_ties(response.values[:, 0])
     location = median(response.values[:, 0])
     centred = response.values[:, 0] - location
-    spread = madn(centred)
-    if spread == 0:
-        raise ValueError(f"y has no robust scale: more than half of its values equal {location:g}")
 
     if start is None:
         (direction,) = search_directions(Z, _ranks(centred), keep=1)
@@ -104,9 +101,7 @@ def single_index_search(y: Any, X: Any, *, start: Any = None) -> "SingleIndexSea
         direction = np.linalg.solve(W, read_directions(np.ravel(start), d)[0])
         direction /= np.linalg.norm(direction)
 
-    return SingleIndexSearch(
-        response, covariates, index, Z, W, location, fit_pilot(Z, centred, spread, direction)
-    )
+    return SingleIndexSearch(response, covariates, index, Z, W, location, fit_pilot(Z, centred, direction))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -242,6 +237,25 @@ def _read_loss(name: str, tau: float | None, n: int) -> Loss:
     if n * min(tau, 1 - tau) < 5:
         raise ValueError(f"tau={tau} is too extreme for {n} rows: fewer than 5 would lie beyond the curve")
     return *LOSSES[name], float(tau)
+
+
+def _check_ties(y: Array) -> None:
+    """Errors that are independent of X cannot pile y up at one value."""
+    ordered = np.sort(y)
+
+    def values_held_by(count: int) -> Array:
+        return ordered[count - 1 :][ordered[count - 1 :] == ordered[: len(y) - count + 1]]
+
+    if not len(common := values_held_by(max(math.ceil(len(y) / 4), 5))):
+        return
+    if len(majority := values_held_by(math.ceil(len(y) / 2))):
+        raise ValueError(f"y has no robust scale: half or more of its values equal {majority[0]:g}")
+    warnings.warn(
+        f"a quarter or more of y's values equal {common[0]:g}. The model is for a continuous response, "
+        "so standard errors may be far too small, above all under the quantile loss",
+        RuntimeWarning,
+        stacklevel=4,
+    )
 
 
 def _require_rows(n: int, d: int, n_knots: int) -> None:

@@ -25,9 +25,10 @@ class Pilot(NamedTuple):
     n_knots: int
 
 
-def fit_pilot(Z: Array, y: Array, spread: float, direction: Array) -> Pilot:
-    """Median regression of y, whose median is 0 and whose MADN is ``spread``, from a direction."""
+def fit_pilot(Z: Array, y: Array, direction: Array) -> Pilot:
+    """Median regression of y, whose own median is 0, from a direction."""
     d, n = Z.shape
+    spread = _madn(y)
 
     def refit(old: Pilot, n_knots: int, hold: bool = False) -> Pilot:
         knots = knots_of_sorted(np.sort(old.direction @ Z), n_knots)
@@ -44,7 +45,7 @@ def fit_pilot(Z: Array, y: Array, spread: float, direction: Array) -> Pilot:
             hold_direction=hold,
         )
         fitted = new.fitted * old.scale
-        scale = madn(y - fitted) / (1 - n_parameters(knots, d) / n)
+        scale = _madn(y - fitted) / (1 - n_parameters(knots, d) / n)
         return Pilot(new.direction, fitted, max(scale, _SMALLEST_SCALE * spread), n_knots)
 
     usual = min(math.ceil(n**0.2) + 1, most_knots(n, d))
@@ -63,10 +64,9 @@ def fit_pilot(Z: Array, y: Array, spread: float, direction: Array) -> Pilot:
 
 def _misfits(pilot: Pilot, Z: Array, y: Array) -> bool:
     """Whether residuals that are neighbours along the index differ much less than independent ones would."""
-    u = pilot.direction @ Z
-    order = u.argsort()
-    u, residuals = u[order], (y - pilot.fitted)[order]
-    differences = (residuals[1:] - residuals[:-1])[u[1:] > u[:-1]]  # a repeated row is no evidence
+    order = (pilot.direction @ Z).argsort()
+    y, residuals = y[order], (y - pilot.fitted)[order]
+    differences = (residuals[1:] - residuals[:-1])[y[1:] != y[:-1]]  # rounding or a repeated row makes ties
     return 1.4826 * median(np.abs(differences)) < 0.7 * math.sqrt(2) * pilot.scale
 
 
@@ -93,6 +93,6 @@ def median(values: Array) -> float:
     return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
-def madn(values: Array) -> float:
+def _madn(values: Array) -> float:
     """The median absolute deviation, scaled to estimate a normal law's standard deviation."""
     return 1.4826 * median(np.abs(values - median(values)))
