@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from simstudy.engine.progress import tell
+from simstudy.report.automatic import automatic_table
 from simstudy.report.messages import problem_lines, size_text, verdict_table
 from simstudy.report.publishing import Edition, figure_of, plot_for, table_for
 from simstudy.report.requests import check_requests, read_request
@@ -51,7 +52,8 @@ class Results(Grids):
         ``measures`` may instead name one of the study's tables. With no arguments, the headline table.
         """
         if measures is None and not request:
-            return next(iter(Edition(self, is_whole=False).make_tables().values()))
+            made = Edition(self, is_whole=False).make_tables()
+            return next(iter(made.values())) if made else table_for(self, automatic_table(self))
         named = _named(self.manifest.tables, measures)
         given = {"measures": measures, **request} if named is None else {**named, **request}
         return table_for(
@@ -64,7 +66,9 @@ class Results(Grids):
         ``kind`` may instead name one of the study's figures. With no arguments, the headline figure.
         """
         if kind is None and not request:
-            plots = Edition(self, is_whole=False).make_plots() or Edition(self, is_whole=True).make_plots()
+            plots = (
+                Edition(self, is_whole=False).make_plots() or Edition(self, False, figures={}).make_plots()
+            )
             if not plots:
                 raise StudyError("these results have nothing to draw")
             return figure_of(next(iter(plots.values())))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.report.layout import by_interest, is_size
+from simstudy.report.layout import ALONG_X, by_interest, is_size
 from simstudy.report.requests import Request, read_request
 from simstudy.report.tabulating import has_values, is_about_tests
 from simstudy.report.view import View, view_of
@@ -37,7 +37,7 @@ def automatic_figures(grids: Grids) -> dict[str, Request]:
 
 
 def _can_show(request: Request, published: set[str]) -> bool:
-    is_by_factor = request.kind in ("sweep", "coverage", "rate") and not request.where
+    is_by_factor = request.kind in ALONG_X and not request.where
     return request.measures[0] in published and (is_by_factor or request.kind == "efficiency")
 
 
@@ -125,7 +125,10 @@ def _by_tuning(view: View, measure: str) -> Iterator[_Named]:
     for names, estimators in list(families.items())[:_MOST_OF_A_KIND]:
         if len(names) > 1:
             heatmap = {"kind": "heatmap", "measure": measure, "x": names[0], "y": names[1]}
-            yield ["heatmap", *estimators[:2]], heatmap | {"where": {"estimator": estimators}}
+            yield (
+                ["heatmap", *estimators[:2]],
+                heatmap | {"best": measure == "mse" and len(names) > 2, "where": {"estimator": estimators}},
+            )
         x = names[2] if len(names) > 2 and view.is_numeric(names[2]) else names[0]
         is_crowded = measure == "mse" and len(names) > 1 and len(names) + len(estimators) > 3
         sweep = {"kind": "sweep", "measure": measure, "x": x, "best": is_crowded}

@@ -2,7 +2,7 @@
 
 import functools
 import io
-import math
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,8 @@ import numpy as np
 import xarray as xr
 
 from simstudy.report.escaping import python_literal
-from simstudy.report.layout import WORST_CELLS, Layout, arrange
+from simstudy.report.layout import ALONG_X, WORST_CELLS, Layout, arrange
+from simstudy.report.look import colors_of, look_of
 from simstudy.report.numbers import level_text
 from simstudy.report.table import PARTIAL
 from simstudy.report.view import View, shared_notes
@@ -23,22 +24,17 @@ if TYPE_CHECKING:
     import jinja2
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Black is kept for theory and truth.
-_COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#BDB200"]
-# In inches: a journal's column, and its page.
-_COLUMN, _PAGE = 3.4, 7.0
-_CHARACTER = 0.062
 _TEMPLATES = {"efficiency": "sweep", "coverage": "sweep", "rate": "sweep", "failures": "lollipop"}
-_SIZES = ("mse", "mse_crossfit", "rmse", "median_abs_error", "empirical_se", "model_se", "interval_width")
 _ZIP_REPS = 2000
 
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure before it is written. ``grid`` is what its script will read."""
+    """A figure before it is written. ``grid`` is what its script will read, and ``context`` fills it."""
 
     layout: Layout
     grid: xr.Dataset
+    context: dict[str, Any]
 
     @property
     def caption(self) -> str:
@@ -53,7 +49,7 @@ class Plot:
         """``data`` is the grid's file, from the script's folder."""
         kind = self.layout.view.request.kind
         template = environment().get_template(f"{_TEMPLATES.get(kind, kind)}.py.jinja")
-        return template.render(_context(self.layout), data=data)
+        return template.render(self.context, data=data)
 
 
 @functools.cache
@@ -87,7 +83,8 @@ def plot_of(view: View) -> Plot:
         ):
             view = view.keep(name, codes.tolist())
     layout = arrange(view)
-    return Plot(layout, _intervals(layout.view) if view.request.kind == "zip" else view.grid)
+    context = _context(layout)
+    return Plot(layout, _intervals(layout.view) if view.request.kind == "zip" else view.grid, context)
 
 
 def _intervals(view: View) -> xr.Dataset:
@@ -142,16 +139,22 @@ def _context(layout: Layout) -> dict[str, Any]:
     has_overlays = request.kind not in ("heatmap", "nested_loop", "zip", "curve", "failures")
     theories = view.theories(measure) if has_overlays else {}
     published = list(view.published(measure)) if has_overlays and request.kind != "box" else []
-    keys = [*map(view.measure_label, theories), *["published"] * bool(published)]
-    keys += ["nominal band"] * (request.kind == "coverage")
+    keys = [*{*map(view.measure_label, theories)}, *["published"] * bool(published)]
+    keys += ["nominal band"] * (request.kind == "coverage") + ["slope −0.5"] * (request.slope is not None)
     notes = shared_notes(view, layout.placed)
     notes += [f"Shows {', '.join(layout.left_out)}."] * bool(layout.left_out)
+    look = look_of(layout, keys)
+    on_axis = places["x"] * (request.kind in ALONG_X and layout.has_numeric_x)
+    written = [
+        level_text(key) for name in layout.placed if name not in on_axis for key in view.shown_levels(name)
+    ]
+    notes += ["Values that the axis cannot hold are not drawn."] * look["hides_values"]
     return {
         "kind": request.kind,
         "measure": measure,
         "where": view.where,
         "places": places,
-        "labels": request.labels,
+        "labels": {text: view.short[text] for text in written if text in view.short} | request.labels,
         "value_label": _value_label(view),
         "x_label": ""
         if places["x"] in (["estimator"], ["variant"])
@@ -165,113 +168,20 @@ def _context(layout: Layout) -> dict[str, Any]:
         "slope": request.slope,
         "reliable": RELIABLE_SHARE,
         "worst_cells": WORST_CELLS if request.kind == "failures" and not request.placed else 0,
-        "colors": _colors(layout),
-        "theories": {name: [view.measure_label(name), view.grid[name].attrs["variant"]] for name in theories},
+        "colors": colors_of(layout),
+        "theories": _styled(view, list(theories)),
         "published": [
             {name: view.values(name)[cell].item() for name in (*view.factors, "variant", "estimand")}
             | {"published value": claim.value}
             for cell, claim in dict(published).items()
         ],
-        **_scales(layout),
-        **_shape(layout, keys),
+        **look,
     }
 
 
-def _colors(layout: Layout) -> list[str] | None:
-    """None asks for a sequential map. An estimator keeps its colour from one figure to the next."""
-    view, names, count = layout.view, layout.places["color"], layout.count("color")
-    if count > len(_COLORS) or (count > 3 and len(names) == 1 and view.is_numeric(names[0])):
-        return None
-    if names in ([], ["estimator"]) and len(view.levels["estimator"]) <= len(_COLORS):
-        return [_COLORS[code] for code in view.present("estimator")]
-    return _COLORS[:count]
-
-
-def _scales(layout: Layout) -> dict[str, Any]:
-    view, request = layout.view, layout.view.request
-    measure, log = request.measures[0], request.log or ("xy" if request.kind == "rate" else None)
-    values = view.values(measure).reshape(len(view), -1).astype(float)
-    is_finite = np.isfinite(values)
-    panel = view.ranks(layout.places["panels"])
-    by_panel = [
-        x for index in range(panel.max() + 1) if len(x := values[is_finite & (panel == index)[:, None]])
-    ]
-    is_positive = values[is_finite].min() > 0
-    is_wide = is_positive and max(x.max() / x.min() for x in by_panel) > 20
-    log_y = "y" in log if log else is_wide and measure in (*_SIZES, *RATIOS, "seconds")
-    if log_y and not (values[is_finite] > 0).any():
-        raise StudyError(f"a logarithmic axis needs positive values of {measure}")
-    heights = [np.abs(x).max() for x in by_panel]
-    is_shared = measure in SHARES or request.kind == "failures" or max(heights) <= 4 * min(heights)
-
-    log_x, ticks, is_dense, dodge = False, None, False, 0.0
-    if layout.has_numeric_x and len(x := np.sort(view.shown_levels(layout.places["x"][0]))) > 1:
-        gaps = np.diff(x)
-        log_x = x[0] > 0 and ("x" in log if log else x[-1] >= 8 * x[0] and gaps[-1] >= 3 * gaps[0])
-        spacing = np.diff(np.log(x)) if log_x else gaps
-        ticks = x.tolist() if spacing.min() >= spacing.sum() / 7.5 else None
-        is_dense = len(x) > 15
-        if request.kind not in ("sweep", "rate") and not is_dense and (lines := layout.count("color")) > 1:
-            dodge = min(spacing.sum() / 50, spacing.min() / 2 / lines)
-    is_line = np.bincount(view.ranks(layout.places["panels"] + layout.places["color"]))
-    return {
-        "log_x": bool(log_x or (request.kind == "curve" and "x" in (log or ""))),
-        "log_y": bool(log_y),
-        "is_shared": bool(is_shared),
-        "is_relative": measure in _SIZES and is_positive and len(by_panel) > 1 and not request.limits,
-        "is_numeric": layout.has_numeric_x,
-        "is_dense": is_dense,
-        "ticks": ticks,
-        "dodge": dodge,
-        "has_bands": layout.has_numeric_x and (request.kind == "sweep" or is_dense) and is_line.max() > 1,
-        "has_level_lines": any(
-            not level_text(view.levels[x][k]) for x in layout.places["x"] for k in view.present(x)
-        ),
-    }
-
-
-def _longest(view: View, names: list[str]) -> float:
-    """The longest label of these dimensions, in inches."""
-    cells = np.unique(view.ranks(names), return_index=True)[1]
-    return _CHARACTER * max(len(view.describe(names, cell)) for cell in cells)
-
-
-def _shape(layout: Layout, keys: list[str]) -> dict[str, Any]:
-    """``keys`` are the legend's entries besides the colours."""
-    view, places, kind = layout.view, layout.places, layout.view.request.kind
-    panels, categories = layout.count("panels"), layout.count("x")
-    innermost = view.count(places["panels"][-1:])
-    is_crossed = 1 < innermost <= 4 and panels == innermost * view.count(places["panels"][:-1])
-    columns = innermost if is_crossed else min(panels, 2 if panels == 4 else 3 if panels <= 9 else 4)
-    has_side_keys = kind == "rate" and layout.count("color") > 2
-    columns = min(columns, 2) if has_side_keys else columns
-    if kind == "nested_loop" or (kind == "box" and categories > 12):
-        columns = 1 if kind == "nested_loop" else min(columns, 2)
-    is_wide = columns > 1 or kind == "nested_loop" or (kind == "box" and categories > 12)
-    width, rows = _PAGE if is_wide else _COLUMN, math.ceil(panels / columns)
-    height = 2.3 if rows == 1 else 1.75
-    label = _longest(view, places["x"])
-    if len(places["x"]) == 1 and places["x"][0] not in ("estimator", "variant", "estimand"):
-        label -= _CHARACTER * len(view.label(places["x"][0]) + " = ")
-    is_slanted = label * categories > width / columns - 0.5
-    if kind in ("lollipop", "failures"):
-        height = 0.65 + categories * max(0.14, 0.07 * layout.count("color"))
-        width = _PAGE if label > 1.6 else width
-    elif kind == "box" or (kind in ("sweep", "efficiency", "coverage") and not layout.has_numeric_x):
-        height += 0.7 * label * is_slanted
-    elif kind == "nested_loop":
-        height += 0.3 * len(places["x"]) / rows
-    entry = max([_longest(view, places["color"]), *(_CHARACTER * len(text) for text in keys)]) + 0.4
-    legend_columns = max(1, int(width // entry))
-    extra = 0.5 + 0.16 * math.ceil((layout.count("color") + len(keys)) / legend_columns)
-    return {
-        "columns": columns,
-        "size": [width, round(rows * height + extra, 1)],
-        "legend_columns": legend_columns,
-        "is_slanted": is_slanted,
-        "has_side_keys": has_side_keys,
-        "title_width": int(
-            (width - (label if kind in ("lollipop", "failures") else 0.4)) / columns / _CHARACTER
-        )
-        - 2,
-    }
+def _styled(view: View, theories: list[str]) -> dict[str, list[str]]:
+    """Theories that are given one label share a style, and so one entry in the legend."""
+    labels = {name: view.measure_label(name) for name in theories}
+    styles = itertools.cycle("|x+" if view.request.kind == "lollipop" else ("--", ":", "-."))
+    style = dict(zip(dict.fromkeys(labels.values()), styles, strict=False))
+    return {name: [label, view.grid[name].attrs["variant"], style[label]] for name, label in labels.items()}

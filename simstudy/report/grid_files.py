@@ -2,7 +2,8 @@
 
 import dataclasses
 import hashlib
-import io
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +17,17 @@ from simstudy.report.requests import Request
 from simstudy.report.sources import is_in_design, source_grid
 from simstudy.report.view import view_of
 from simstudy.results.grids import Grids
-from simstudy.store.files import write_generated
 from simstudy.store.manifest import Manifest
 from simstudy.study.errors import StudyError
 
 
 def netcdf_bytes(grid: xr.Dataset) -> bytes:
-    file = io.BytesIO()
-    grid.to_netcdf(file, engine="h5netcdf")
-    return file.getvalue()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "grid.nc")
+        # `to_netcdf` would import dask.distributed to choose a lock, which takes a third of a second.
+        with xr.backends.NetCDF4DataStore.open(str(path), mode="w", lock=False) as store:
+            grid.dump_to_store(store)
+        return path.read_bytes()
 
 
 def summary_csv(summary: xr.Dataset) -> str:
@@ -41,6 +44,12 @@ def summary_csv(summary: xr.Dataset) -> str:
     return pd.DataFrame(columns).to_csv(index=False, lineterminator="\n")
 
 
+_SUMMARIES: dict[str, Callable[[xr.Dataset], str | bytes]] = {
+    "summary.nc": netcdf_bytes,
+    "summary.csv": summary_csv,
+}
+
+
 def design_text(manifest: Manifest) -> str:
     """Without what differs between two runs of one design."""
     return dataclasses.replace(manifest, provenance={}, command=[]).to_json()
@@ -51,18 +60,30 @@ def write_summary(grids: Grids, folder: Path) -> dict[str, Path]:
 
     What was made from other results is removed first.
     """
-    summary = grids.shared_summary()
-    files = {"summary.nc": netcdf_bytes(summary), "summary.csv": summary_csv(summary).encode()}
-    stamp = hashlib.sha256(files["summary.csv"] + design_text(grids.manifest).encode()).hexdigest()
-    outputs = Outputs.of(folder)
-    if outputs.stamp != stamp and outputs.files:
-        outputs.remove(outputs.files)
-    written = {name: write_generated(folder, name, content) for name, content in files.items()}
-    if outputs.stamp != stamp:
+    summary, outputs, stamp = grids.shared_summary(), Outputs.of(folder), _stamp(grids)
+    is_new = outputs.stamp != stamp
+    if is_new:
+        outputs.stamp = ""  # a kill from here on leaves a mixture, which is no run's
+        outputs.remove([name for name in outputs.files if name not in _SUMMARIES])
+    written = {
+        name: folder / (name if not is_new and outputs.holds(name) else outputs.write(name, make(summary)))
+        for name, make in _SUMMARIES.items()
+    }
+    if is_new:
         _renew_grids(grids, outputs)
         outputs.stamp = stamp
         outputs.save()
     return written
+
+
+def _stamp(grids: Grids) -> str:
+    summary = grids.shared_summary()
+    digest = hashlib.sha256(repr([design_text(grids.manifest), summary.attrs, list(summary)]).encode())
+    for variable in summary.variables.values():
+        digest.update(
+            repr(variable.values.tolist()).encode() if variable.ndim == 1 else variable.values.tobytes()
+        )
+    return digest.hexdigest()
 
 
 def _renew_grids(grids: Grids, outputs: Outputs) -> None:

@@ -26,6 +26,8 @@ _OWN_ROOM = {
 }
 _POINTS_ON_A_LINE = 5000
 WORST_CELLS = 25
+# The kinds that draw a measure against x.
+ALONG_X = ("sweep", "efficiency", "coverage", "rate")
 # Where a method's dimension and a factor may go, in order of preference. The estimand goes to panels.
 _LINES = (("color", "panels"), ("color", "panels"))
 _ROWS = (("x", "panels"), ("panels", "x"))
@@ -84,7 +86,7 @@ def _with_axes(view: View) -> dict[str, list[str]]:
             raise StudyError("a rate needs as x a factor whose levels are positive numbers")
     elif kind == "nested_loop" and not (places["x"] or factors):
         raise StudyError("a nested_loop needs a factor that varies")
-    elif kind in ("sweep", "efficiency", "coverage") and not places["x"]:
+    elif kind in ALONG_X and not places["x"]:
         places["x"] = (tuning + factors if kind == "sweep" else factors + tuning)[:1]
     if kind not in ("nested_loop", "zip", "curve") and not places["x"] and "estimator" in free:
         places["x"] = ["estimator"]
@@ -106,7 +108,7 @@ def arrange(view: View) -> Layout:
         place: most * (_STRETCH[place] if request.places.get(place) else 1)
         for place, most in (_ROOM | _OWN_ROOM.get(request.kind, {})).items()
     }
-    if request.kind in ("sweep", "efficiency", "coverage", "rate") and Layout(view, places, []).has_numeric_x:
+    if request.kind in ALONG_X and Layout(view, places, []).has_numeric_x:
         room["x"] = _POINTS_ON_A_LINE
     if request.kind == "heatmap":
         for name in {*places["x"], *places["y"]} & {*view.tuning}:
@@ -134,6 +136,10 @@ def arrange(view: View) -> Layout:
             free.remove(name)
     for place in ("x", "panels"):
         places[place] = _methods_last(view, places[place], request.places.get(place, []))
+    if len(places["x"]) > 1 and len(view.shown_levels("estimator")) == 1:
+        places["x"] = [name for name in places["x"] if name != "estimator"]
+    if request.kind == "box" and "estimator" in places["x"] and not places["color"]:
+        places["color"] = ["estimator"]
     lost = {x: (len(view.shown_levels(x)), len(whole.shown_levels(x))) for x in view.unplaced([])}
     left_out = [
         f"{some} of {every} levels of {view.label(x)}" for x, (some, every) in lost.items() if some < every

@@ -39,7 +39,8 @@ def problem_lines(grids: Grids) -> Iterator[str]:
         first, count = problems[0], sum(problem.fits for problem in problems)
         where = describe({**grids.manifest.scenarios[first.scenario].keys, "rep": first.rep})
         what = "warned" if status == "warning" else f"failed ({status})"
-        yield f"{estimator}: {count:,} of {wanted[estimator]:,} fits {what}. First, at {where}: {first.message}"
+        how_many = f"{count:,} of {wanted[estimator]:,} fits"
+        yield f"{estimator}: {how_many} {what}. First, at {where}: {first.message}"
         if status != "warning":
             yield f"  {grids.replay_command(first)}"
 

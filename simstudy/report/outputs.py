@@ -36,17 +36,27 @@ class Outputs:
         self.save()
         return written
 
+    def holds(self, name: str) -> bool:
+        """Whether the file is as we wrote it."""
+        path = self.folder / name
+        if not (
+            name in self.files and path.resolve().is_relative_to(self.folder.resolve()) and path.is_file()
+        ):
+            return False
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == self.files[name]
+
     def remove(self, names: Collection[str]) -> None:
         """Those that the user has edited stay, and are no longer ours."""
         with writing_to(self.folder):
             for name in list(names):
-                path, digest = self.folder / name, self.files.pop(name)
-                is_inside = path.resolve().is_relative_to(self.folder.resolve())
-                if is_inside and path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == digest:
-                    path.unlink()
+                if self.holds(name):
+                    (self.folder / name).unlink(missing_ok=True)
+                del self.files[name]
         self.save()
 
     def save(self) -> None:
         record = {key: value for key, value in dataclasses.asdict(self).items() if key != "folder"}
         with writing_to(self.folder):
+            (self.folder / _RECORD).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(self.folder / _RECORD, json.dumps(record).encode())

@@ -99,7 +99,9 @@ def _methods(grids: Grids) -> dict[str, str]:
         tuning = [f"{x} = {_listed(dict.fromkeys(point[x] for point in points))}" for x in next(iter(points))]
         text = f"{counted(len(points), 'variant')}: {'; '.join(tuning)}" if tuning else "no tuning"
         found[name] = text + " (the reference)" * (name == manifest.reference)
-    return found | {"reference": manifest.reference} if manifest.reference not in (None, *found) else found
+    if manifest.reference is not None and manifest.reference not in found:
+        found["reference"] = manifest.reference
+    return found
 
 
 def _provenance(grids: Grids) -> dict[str, str]:

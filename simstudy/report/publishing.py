@@ -39,9 +39,14 @@ def plot_for(grids: Grids, request: Request, is_strict: bool = False) -> Plot:
 
 def figure_of(plot: Plot) -> "Figure":
     """Drawn by its script, in a temporary folder."""
+    import matplotlib.pyplot as plt
+
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "grid.nc").write_bytes(netcdf_bytes(plot.grid))
-        return draw(plot.script("grid.nc"), Path(folder, "plot.py"))[0]
+        figure, _ = draw(plot.script("grid.nc"), Path(folder, "plot.py"))
+    if "inline" in plt.get_backend():  # a notebook would show it both as open and as the cell's value
+        plt.close(figure)
+    return figure
 
 
 @dataclass
@@ -58,7 +63,7 @@ class Edition:
         given = self.grids.manifest.tables if self.tables is None else self.tables
         requests, wants_more = read_requests(given, True, self.grids.manifest)
         made = dict(self._each("tables", self._chosen(requests, _HEADLINE_TABLES), table_for))
-        if wants_more if self.is_whole else not made:
+        if wants_more if self.is_whole else not made and (wants_more or requests):
             name = "summary-automatic" if "summary" in requests else "summary"
             made |= self._each("tables", {name: automatic_table(self.grids)}, table_for)
         return made
@@ -93,12 +98,9 @@ class Edition:
             except StudyError as error:
                 self.notes.append(f"Skipped {key}.{name}: {error}")
 
-    def write(self, folder: Path, tables: Mapping[str, Table], summary: Path | None = None) -> list[str]:
-        """Returns the names of the files that now show these results.
-
-        ``summary`` is the summary's netCDF file, if it has just been written.
-        """
-        summary = summary or self._write_summary(folder)
+    def write(self, folder: Path, tables: Mapping[str, Table]) -> list[str]:
+        """Returns the names of the files that now show these results."""
+        summary = self._write_summary(folder)
         outputs, written = Outputs.of(folder), []
 
         def put(name: str, content: str | bytes) -> str:
@@ -135,7 +137,11 @@ class Edition:
         if self.is_whole:
             put("report.html", page(self.grids, tables, drawn, self.notes))
             outputs.remove(
-                [name for name in outputs.files if name not in written and not name.startswith(_DATA)]
+                [
+                    name
+                    for name in outputs.files
+                    if name not in written and not name.startswith((_DATA, "summary."))
+                ]
             )
         return written
 

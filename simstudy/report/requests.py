@@ -16,6 +16,7 @@ from simstudy.study.design import as_list
 from simstudy.study.errors import StudyError, number, require_known, unknown
 from simstudy.study.levels import identity
 from simstudy.study.names import COUNTS, MEASURES
+from simstudy.study.truth import by_label
 
 AUTOMATIC = "automatic"
 METHODS = ("estimator", "variant")
@@ -39,12 +40,12 @@ KINDS: dict[str, tuple[str, tuple[str, ...]]] = {
 }
 _PLACES = ("x", "y", "color", "panels", "rows", "columns")
 # A script of one of these names would be imported in place of the module, by every script beside it.
-_IMPORTED = {*sys.stdlib_module_names, "numpy", "pandas", "xarray", "matplotlib", "scipy", "h5py", "dask"}
+_IMPORTED = {*sys.stdlib_module_names, "numpy", "pandas", "xarray", "matplotlib", "scipy", "netCDF4", "dask"}
 
 
 @dataclass(frozen=True)
 class Request:
-    """``kind`` is a figure's, or "table". ``places`` has the dimensions given for ``x``, ``rows`` and so on."""
+    """``kind`` may also be "table". ``places`` has the dimensions given as ``x``, ``rows`` and such."""
 
     kind: str
     measures: list[str] = field(default_factory=list)
@@ -155,6 +156,8 @@ def _check_sense(request: Request, manifest: Manifest) -> None:
 def read_requests(given: Any, is_table: bool, manifest: Manifest) -> tuple[dict[str, Request], bool]:
     """The requests by name, and whether automatic ones are wanted too."""
     key = "tables" if is_table else "figures"
+    if given is False or (isinstance(given, list) and not given):
+        return {}, False
     if not isinstance(given := {} if given is None else given, Mapping):
         raise StudyError(f"{key} must map names to requests, not be {given!r:.80}")
     if not isinstance(automatic := given.get(AUTOMATIC, True), bool):
@@ -177,7 +180,7 @@ def read_requests(given: Any, is_table: bool, manifest: Manifest) -> tuple[dict[
 
 
 def check_requests(manifest: Manifest, dgp: Any = None) -> list[str]:
-    """Raises for what must be a mistake. Returns a warning for each name that an override may have removed."""
+    """Raises for what must be a mistake. Returns warnings of names that an override may have removed."""
     warnings = []
     dgp_arguments = [] if dgp is None else arguments_of("the DGP", dgp, first="rng").names
     for key, given in (("figures", manifest.figures), ("tables", manifest.tables)):
@@ -187,10 +190,10 @@ def check_requests(manifest: Manifest, dgp: Any = None) -> list[str]:
         except TypeError as error:
             raise StudyError(f"{key} may hold only text, numbers, lists and dicts: {error}") from None
         for name, request in requests.items():
-            for error, is_mistake in _absences(request, manifest, dgp_arguments):
+            for absence, is_mistake in _absences(request, manifest, dgp_arguments):
                 if is_mistake:
-                    raise StudyError(f"{key}.{name}: {error}")
-                warnings.append(f"{key}.{name} will go without an {error}")
+                    raise StudyError(f"{key}.{name}: {absence}")
+                warnings.append(f"{key}.{name} will go without an {absence}")
     return warnings
 
 
@@ -198,21 +201,26 @@ def _absences(
     request: Request, manifest: Manifest, dgp_arguments: Collection[str]
 ) -> Iterator[tuple[StudyError, bool]]:
     methods = list(dict.fromkeys([*manifest.estimators, *manifest.variants]))
-    levels = {name: [*map(identity, keys)] for name, keys in manifest.levels.items()} | tuning_levels(
-        manifest
-    )
-    levels |= {"estimator": list(manifest.estimators), "variant": methods}
+    levels = {name: [*map(identity, keys)] for name, keys in manifest.levels.items()}
+    levels |= tuning_levels(manifest) | {"estimator": list(manifest.estimators), "variant": methods}
     dimensions = [*levels, "estimand"]
     lacks_estimator = not {*request.where.get("estimator", [])} <= {*manifest.estimators}
+    lacks_estimator |= any(override.startswith("estimators") for override in manifest.command[1:])
     for name in dict.fromkeys([*request.placed, *request.where]):
         if name not in dimensions:
             # A config may have lost an estimator, and its tuning parameters with it. Only a near miss tells.
             is_typo = get_close_matches(str(name).lower(), [x.lower() for x in dimensions], cutoff=0.7)
             was_removed = name in dgp_arguments or lacks_estimator or (manifest.command and not is_typo)
             yield unknown("dimension", name, dimensions), not was_removed
-        elif name in levels:
-            if absent := [key for key in request.where.get(name, []) if key not in levels[name]]:
-                yield unknown(f"level of {name}:", absent[0], levels[name]), False
+        elif name in levels and (absent := [x for x in request.where.get(name, []) if x not in levels[name]]):
+            yield unknown(f"level of {name}:", absent[0], levels[name]), False
+    # Fits may return estimands that the truth does not name, so again only a near miss tells.
+    truth = manifest.scenarios[0].truth
+    estimands = [*by_label({name: truth[name] for name in truth if name not in manifest.curves})]
+    estimands += [name for name in truth if truth[name] is None]
+    for name in request.where.get("estimand", []):
+        if name not in estimands and get_close_matches(name, estimands, cutoff=0.8):
+            yield unknown("estimand", name, estimands), False
     if request.reference is not None and request.reference not in methods:
         yield unknown("reference", request.reference, methods), False
     if request.curve is not None and manifest.curves and request.curve not in manifest.curves:

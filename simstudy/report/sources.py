@@ -1,4 +1,4 @@
-"""The grid that a request reads. All have the summary's dimensions, with ``at`` for ``estimand`` in a curve's."""
+"""A request's grid. It has the summary's dimensions; a curve's has ``at`` for ``estimand``."""
 
 import numpy as np
 import xarray as xr
@@ -9,7 +9,6 @@ from simstudy.results.grids import Grids
 from simstudy.study.design import variant_label
 from simstudy.study.errors import StudyError, unknown
 from simstudy.study.levels import identity
-from simstudy.study.names import COUNTS
 
 
 def is_at_best(grids: Grids, request: Request) -> bool:
@@ -55,8 +54,8 @@ def source_grid(grids: Grids, request: Request) -> xr.Dataset:
 def _best_grid(grids: Grids, grid: xr.Dataset, request: Request) -> xr.Dataset:
     """Each estimator at its best, for each value of the tuning parameters that the request places.
 
-    ``variant`` labels those groups, and ``chosen`` the variant that won. ``restricted`` says whether ``where``
-    kept some tuning values out of the contest.
+    ``variant`` labels those groups, and ``chosen`` the variant that won. ``restricted`` says whether
+    ``where`` kept some tuning values out of the contest.
     """
     variants = grids.manifest.variants
     tuning = tuning_levels(grids.manifest)
@@ -89,4 +88,4 @@ def _best_grid(grids: Grids, grid: xr.Dataset, request: Request) -> xr.Dataset:
 
 
 def is_in_design(grid: xr.Dataset) -> np.ndarray:
-    return sum(grid[name].values for name in COUNTS[:3]) > 0
+    return grid.n_ok.values + grid.n_failed.values + grid.n_missing.values > 0

@@ -191,10 +191,11 @@ class Table:
         header = (upper and f"<tr>{upper}</tr>") + row("th", [column.name for column in self.columns])
         body = "\n".join(row("td", texts) for texts in self._rows(str))
         caption = self.title and f"<caption>{html.escape(self.title)}</caption>"
+        notes = html.escape(" ".join(self._all_notes))
         # The classes keep a notebook from reading a label's $ as mathematics.
         return (
             f'<div class="table tex2jax_ignore mathjax_ignore"><table>{caption}<thead>{header}</thead>\n'
-            f"<tbody>{body}</tbody></table><p><small>{html.escape(' '.join(self._all_notes))}</small></p></div>"
+            f"<tbody>{body}</tbody></table><p><small>{notes}</small></p></div>"
         )
 
     def _repr_html_(self) -> str:

@@ -1,5 +1,6 @@
 """Lays out a view as a table."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from simstudy.study.errors import StudyError, unknown
 from simstudy.study.names import COUNTS, SHARES
 
 MOST_ROWS, MOST_COLUMNS = 5000, 200
+_LONG = re.compile(r"(?<==)-?\d+\.\d{7,}(e[-+]\d+)?(?=,|$)")
 _OUT_OF = {**SHARES, "interval_width": "n_interval", "model_se": "n_se", "se_ratio": "n_se"}
 
 
@@ -105,7 +107,11 @@ def _quantities(view: View, measures: list[str], is_strict: bool) -> Iterator[Qu
     for name in measures:
         if name == "chosen":
             pairs = zip(view.values(name).tolist(), view.values("estimator").tolist(), strict=True)
-            yield _exact(view.measure_label(name), np.array([x[len(owner) + 1 : -1] for x, owner in pairs]))
+            tuning = [
+                _LONG.sub(lambda x: view.label(float(x[0])), text[len(owner) + 1 : -1])
+                for text, owner in pairs
+            ]
+            yield _exact(view.measure_label(name), np.array(tuning))
         elif name.startswith(("theory_", "ratio_")):
             yield from _of_theory(view, name)
         elif name not in view.grid:
@@ -121,15 +127,28 @@ def _quantities(view: View, measures: list[str], is_strict: bool) -> Iterator[Qu
                 yield _exact(
                     view.label("published"), np.array([printed.get(i, "") for i in range(len(view))])
                 )
-            for theory in view.theories(name):
-                if theory not in measures:
-                    yield from _of_theory(view, theory)
+            yield from _theories(
+                view, {x: said for x, said in view.theories(name).items() if x not in measures}
+            )
     counts = {name: view.values(name).any() for name in ("n_failed", "n_missing")}
     for count in filter(None, map(_OUT_OF.get, measures)):
         counts[count] = ((view.values(count) > 0) & (view.values(count) < view.values("n_ok"))).any()
     for name, is_telling in counts.items():
         if is_telling and name not in measures:
             yield _exact(view.measure_label(name), view.values(name))
+
+
+def _theories(view: View, theories: dict[str, np.ndarray]) -> Iterator[Quantity]:
+    """Theories of different variants share a column if they are given one label."""
+    columns: list[tuple[str, np.ndarray, bool]] = []
+    for name, values in theories.items():
+        label, is_said = view.measure_label(name), ~np.isnan(values)
+        shared = next((x for own, x, _ in columns if own == label and np.isnan(x[is_said]).all()), None)
+        if shared is None:
+            columns.append((label, values, not view.grid[name].attrs["variant"]))
+        else:
+            shared[is_said] = values[is_said]
+    return (_exact(*column) for column in columns)
 
 
 def _of_theory(view: View, name: str) -> Iterator[Quantity]:
@@ -154,7 +173,8 @@ def _meanings(view: View, measures: list[str]) -> Iterator[str]:
     yield f"± is one Monte Carlo standard error, from {amount}."
     for measure, ratio in (("efficiency", "MSE"), ("relative_precision", "variance")):
         if measure in measures:
-            yield f"{view.measure_label(measure)} = {ratio} of {view.label(attrs['reference'])} / own {ratio}."
+            name, reference = view.measure_label(measure), view.label(attrs["reference"])
+            yield f"Here {name} is the {ratio} of {reference} over each method's own."
     if {*measures} & {"coverage", "bias_eliminated_coverage", "interval_width"}:
         yield f"Intervals are at {attrs['level']:.0%}."
     if "rejection_rate" in measures:
@@ -162,5 +182,5 @@ def _meanings(view: View, measures: list[str]) -> Iterator[str]:
 
 
 def _failure_note(view: View) -> list[str]:
-    failing = np.count_nonzero(view.values("n_failed"))
+    failing = int(np.count_nonzero(view.values("n_failed")))
     return [f"Fits failed in {counted(failing, 'cell')}; the measures leave them out."] * bool(failing)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from simstudy.report.numbers import level_text
+from simstudy.report.numbers import level_text, short_forms
 from simstudy.report.requests import METHODS, Request, tuning_levels
 from simstudy.report.sources import is_in_design, source_grid
 from simstudy.results.grids import Grids
@@ -54,7 +54,8 @@ _OF_A_SCORE = {
 class View:
     """Cell i has the level ``levels[name][codes[name][i]]`` of each dimension.
 
-    ``where`` holds the levels that were kept, for a script to repeat the selection.
+    ``short`` has the shorter texts of long numbers. ``where`` holds the levels that were kept, for a script
+    to repeat the selection.
     """
 
     grids: Grids
@@ -62,6 +63,7 @@ class View:
     grid: xr.Dataset
     levels: dict[str, list[Any]]
     codes: dict[str, np.ndarray]
+    short: dict[str, str]
     where: dict[str, list[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -129,7 +131,7 @@ class View:
 
     def label(self, name: Any) -> str:
         text = level_text(name)
-        return self.request.labels.get(text, text)
+        return self.request.labels.get(text, self.short.get(text, text))
 
     def measure_label(self, name: str) -> str:
         if name not in self.request.labels and (of_score := self._of_score(name)):
@@ -165,10 +167,8 @@ class View:
         """What all cells share, among the dimensions that are not placed."""
         parts = []
         for name in self.unplaced(placed):
-            if len(levels := self.shown_levels(name)) == 1 and (name, levels) != (
-                "estimand",
-                [LONE_ESTIMAND],
-            ):
+            levels = self.shown_levels(name)
+            if len(levels) == 1 and (name != "estimand" or levels[0] != LONE_ESTIMAND):
                 cell = np.argmax(self.codes[name] == self.levels[name].index(levels[0]))
                 parts.append(self.describe([name], int(cell)))
         return ", ".join(parts)
@@ -213,7 +213,7 @@ def _matches(levels: Sequence[Any], key: str) -> list[int]:
 
 
 def view_of(grids: Grids, request: Request, is_strict: bool) -> View:
-    """Unless ``is_strict``, it goes without the dimensions and levels that the run lacks, while any are left."""
+    """Unless ``is_strict``, it goes without dimensions and levels that the run lacks, while any are left."""
     tuning = tuning_levels(grids.manifest)
     known = [*grids.manifest.levels, *METHODS, *tuning, "estimand"]
     if is_strict:
@@ -240,7 +240,7 @@ def view_of(grids: Grids, request: Request, is_strict: bool) -> View:
 def _whole(grids: Grids, request: Request, grid: xr.Dataset) -> View:
     is_there, dims = is_in_design(grid), [str(dim) for dim in grid.n_ok.dims]
     if request.kind == "curve":
-        is_there, dims = is_there.any(axis=-1), dims[:-1]
+        is_there, dims = np.asarray(is_there.any(axis=-1)), dims[:-1]
     codes: dict[str, np.ndarray] = dict(zip(dims, np.nonzero(is_there), strict=True))
     levels = {dim: grid[dim].values.tolist() for dim in dims}
     for name, coordinate in grid.coords.items():
@@ -248,7 +248,10 @@ def _whole(grids: Grids, request: Request, grid: xr.Dataset) -> View:
             values = coordinate.values
             by_variant, found = pd.factorize(values, sort=values.dtype.kind == "f", use_na_sentinel=False)
             codes[str(name)], levels[str(name)] = by_variant[codes["variant"]], found.tolist()
-    return View(grids, request, grid, levels, codes)
+    variants = grids.manifest.variants.values()
+    tuning = [list({v.tuning[x] for v in variants if x in v.tuning}) for x in tuning_levels(grids.manifest)]
+    short = {text: form for own in (*levels.values(), *tuning) for text, form in short_forms(own).items()}
+    return View(grids, request, grid, levels, codes, short)
 
 
 def _wanted_codes(view: View, name: str, keys: Sequence[str], is_strict: bool) -> list[int]:
@@ -265,9 +268,10 @@ def _wanted_codes(view: View, name: str, keys: Sequence[str], is_strict: bool) -
 def shared_notes(view: View, placed: Sequence[str]) -> list[str]:
     """What a reader of a table or figure must know of its cells."""
     notes = [f"For {fixed}." if (fixed := view.fixed(placed)) else ""]
-    if view.is_at_best and (view.values("chosen").T != view.values("variant")).any():
+    if view.is_at_best and (view.values("variant") != view.values("chosen").T).any():
         notes.append("Tuning is at its lowest MSE on these same replications.")
     shown = view.shown_levels("estimand") if "estimand" in view.codes else []
-    if len(shown) > 1 and (scores := [view.label(name) for name in shown if name in view.scores]):
-        notes.append(f"Scored against 0, as losses: {', '.join(scores)}.")
+    scores = [view.label(name) for name in shown if name in view.scores]
+    if len(shown) > 1 and scores:
+        notes.append(f"Losses, whose truth is 0: {', '.join(scores)}.")
     return [note for note in notes if note]

@@ -1,0 +1,172 @@
+"""The command line, the report, and what becomes of a folder's files from one run to the next."""
+
+import os
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import simstudy as ss
+from simstudy.cli.main import main
+from tests.report import studies
+
+QUICK = ["reps=20", "backend=serial", "factors.n=[20,80]", "factors.df=[3]"]
+
+
+@pytest.fixture
+def started(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert main(["new", "random"]) == 0
+    return Path("results/random")
+
+
+def made(folder):
+    files = [*folder.glob("plots/**/*.*"), *folder.glob("tables/*"), *folder.glob("*.html")]
+    return {path.relative_to(folder).as_posix() for path in files}
+
+
+def test_a_new_study_runs_and_draws_only_its_headline(started, capsys):
+    assert main(["run", "random.yaml", *QUICK]) == 0
+    assert "winsorised(share=0.2)" in capsys.readouterr().out
+    figure, table = (
+        {f"plots/gain.{x}" for x in ("py", "png", "pdf")},
+        {f"tables/main.{x}" for x in ("tex", "md", "csv")},
+    )
+    assert made(started) == figure | table
+    assert main(["new", "random"]) == 1
+    assert "exists already" in capsys.readouterr().err
+
+
+def test_runs_that_draw_nothing_import_nothing_to_draw_with(started):
+    code = """
+import sys
+import simstudy.api.running
+assert "jinja2" not in sys.modules  # later xarray imports Dask, which imports it
+from simstudy.cli.main import main
+assert main(["run", "random.yaml", "profile=smoke"]) == 0
+assert not {"matplotlib", "distributed"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+    assert made(Path("results/random-smoke")) == set()
+
+
+@pytest.mark.parametrize(
+    "override", ["estimators.winsorised=null", "estimators.winsorised.sweep.share=[0.3]"]
+)
+def test_an_override_may_remove_what_a_request_names(started, capsys, override):
+    where = "tables.main.where={n:[20,320]}"
+    assert main(["run", "random.yaml", *QUICK, override, where]) == 0
+    said = capsys.readouterr()
+    assert "unknown level of n: '320'" in said.err and "could not draw" not in said.err
+    assert "mean" in said.out and any(name.endswith(".png") for name in made(started))
+
+
+@pytest.mark.parametrize("nothing", ["false", "[]"])
+def test_figures_can_be_turned_off(started, nothing):
+    assert main(["run", "random.yaml", *QUICK, f"figures={nothing}"]) == 0
+    assert main(["report", str(started)]) == 0
+    assert "report.html" in made(started) and not (started / "plots").exists()
+
+
+def test_edits_survive_and_the_rest_goes_with_its_results(tmp_path, capsys):
+    figures = {"kept": {"kind": "lollipop"}, "automatic": False}
+    study = studies.two_parameters(figures=figures)
+    studies.run(study, reps=10, out=tmp_path).report()
+    script, before = tmp_path / "plots/kept.py", made(tmp_path)
+    studies.run(study, reps=10, out=tmp_path)
+    assert made(tmp_path) == before and "report.html" in before
+
+    script.write_text(edited := script.read_text(encoding="utf-8") + "# mine\n", encoding="utf-8")
+    results = studies.run(study, reps=20, out=tmp_path)
+    assert made(tmp_path) == {"plots/kept.py", "plots/data/best.nc"}
+    assert xr.load_dataset(tmp_path / "plots/data/best.nc").n_ok.item() == 20
+
+    results.report()
+    assert "this run's is plots/kept.new.py" in capsys.readouterr().err
+    assert made(tmp_path) >= {"plots/kept.new.py", "plots/kept.new.png"}
+    results.report(figures={"automatic": False})
+    assert {name for name in made(tmp_path) if name.startswith("plots/k")} == {"plots/kept.py"}
+    assert script.read_text(encoding="utf-8") == edited
+
+
+def test_old_results_cannot_report_into_a_newer_runs_folder(tmp_path):
+    old = studies.run(studies.lone(), reps=5, out=tmp_path)
+    studies.run(studies.lone(), reps=6, out=tmp_path)
+    with pytest.raises(ss.StudyError, match="holds another run"):
+        old.report()
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    def failing(data):
+        if data[0] > 2:
+            raise ValueError("<script>broke</script>")
+        return data.mean()
+
+    said = " ".join(studies.AWKWARD)
+    claim = {"value": 0.3, "measure": "mse", "variant": "$x", "where": {"n": 10}, "reps": 50, "source": said}
+    study = studies.sizes(
+        estimators={"$x": studies.wald, "<script>": failing},
+        published=[claim],
+        title=said,
+        about={"aims": said},
+        figures={"one": {"kind": "failures", "title": '"><script>'}, "automatic": False},
+    )
+    folder = tmp_path_factory.mktemp("run")
+    studies.run(study, out=folder)
+    assert main(["report", str(folder)]) == 0
+    return folder / "report.html"
+
+
+def check_page(text):
+    page = Page(text)
+    assert not {tag for tag, _ in page.tags} & {"script", "link", "iframe"}
+    links = [attrs[key] for _, attrs in page.tags for key in ("src", "href") if key in attrs]
+    assert {link[:5] for link in links if link[0] != "#"} == {"data:"}
+    wanted = [
+        "Aims",
+        "Estimands",
+        "Methods",
+        "replicated",
+        "<script>broke</script>",
+        "ss.replay(study",
+        "python 3",
+    ]
+    assert [part for part in [" ".join(studies.AWKWARD), *wanted] if part not in page.text] == []
+
+
+def test_the_report_is_one_offline_file_of_text(report):
+    check_page(report.read_text(encoding="utf-8"))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_report_opens_in_chromium(report, tmp_path):
+    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
+    flags += ["disable-component-update", "disable-sync", f"user-data-dir={tmp_path}", "dump-dom"]
+    flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = ["chromium", *(f"--{flag}" for flag in flags), report.as_uri()]
+    check_page(subprocess.run(command, check=True, capture_output=True, encoding="utf-8", timeout=120).stdout)
+
+
+def test_a_notebook_shows_the_table_and_the_failures():
+    page = Page(studies.awkward()._repr_html_())
+    assert "script" not in {tag for tag, _ in page.tags}
+    assert all(part in page.text for part in ("6 variants", "coverage", "1 of 180 fits failed"))
