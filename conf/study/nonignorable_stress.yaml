@@ -78,8 +78,7 @@ figures:
 tables:
   mean:
     measures: [bias, coverage, info_warned]
-    rows: case
-    columns: estimator
+    rows: [estimator, case]
     where: {estimand: mean}
     title: The mean of y
     labels: ${constants.labels}

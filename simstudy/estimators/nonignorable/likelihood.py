@@ -27,7 +27,7 @@ _LONGEST_TABLE = 2**22
 
 
 class Likelihood:
-    """A sum over rows. ``add_rows`` fills their derivatives, which ``columns`` chain to the parameters."""
+    """A sum over rows. ``add_rows`` fills their derivatives, which ``blocks`` chain to the parameters."""
 
     def __init__(
         self,
@@ -35,11 +35,13 @@ class Likelihood:
         n_respondents: int,
         add_rows: Callable[[Array, Array, Array], tuple[float, float]],
     ) -> None:
-        self.columns = np.concatenate(list(blocks.values()))
-        self.channels = np.array([channel for channel, block in blocks.items() for _ in range(len(block))])
-        self._n_respondents, self._add_rows = n_respondents, add_rows
-        n_channels, n = (4 if ALPHA in blocks else 2), self.columns.shape[1]
-        self._scores, self._curvatures = np.empty((n_channels, n)), np.empty((n_channels, n_channels, n))
+        self.channels = np.array(list(blocks)).repeat([len(block) for block in blocks.values()])
+        self._n, self._n_respondents, self._add_rows = blocks[ETA].shape[1], n_respondents, add_rows
+        size, used = len(self.channels), (4 if ALPHA in blocks else 2)
+        space = _aligned_zeros(size + used + used**2, self._n)
+        self._columns, self._scores = space[:size], space[size : size + used]
+        self._curvatures = space[size + used :].reshape(used, used, -1)
+        np.concatenate(list(blocks.values()), out=self._columns[:, : self._n])
         self._latest: Array | None = None
         self._least = 0.0
 
@@ -51,7 +53,7 @@ class Likelihood:
         if not math.isfinite(llf):
             return Point(parameters, -math.inf, gradient, information)
         rows.chain(
-            self.columns,
+            self._columns,
             self.channels,
             self._n_respondents,
             self._scores,
@@ -65,15 +67,15 @@ class Likelihood:
         """(parameters, rows)."""
         self._return_to(point)
         scores = self._scores.take(self.channels, axis=0)
-        scores *= self.columns
-        return scores
+        scores *= self._columns
+        return scores[:, : self._n]
 
     def rows_in_eta(self, point: Point) -> tuple[Array, Array, Array]:
         """Each row's score in eta, and its information in (eta, eta) and in (each later parameter, eta)."""
         self._return_to(point)
-        in_eta, later = -self._curvatures[ETA], self.channels > ETA
-        in_eta[U:, : self._n_respondents] = 0.0  # the kernels never write these
-        return self._scores[ETA].copy(), in_eta[ETA], in_eta[self.channels[later]] * self.columns[later]
+        in_eta, later = -self._curvatures[ETA, :, : self._n], self.channels > ETA
+        cross = in_eta[self.channels[later]] * self._columns[later, : self._n]
+        return self._scores[ETA, : self._n].copy(), in_eta[ETA], cross
 
     def least(self, point: Point) -> float:
         """The least log-likelihood of a non-respondent."""
@@ -84,6 +86,14 @@ class Likelihood:
         if self._latest is not point.parameters:
             self._latest = point.parameters
             self._least = self._add_rows(point.parameters, self._scores, self._curvatures)[1]
+
+
+def _aligned_zeros(n_rows: int, n: int) -> Array:
+    """Rows padded to whole 64-byte cache lines, each starting on one, from which vectors load fastest."""
+    size = n_rows * (n + -n % 8)
+    space = np.zeros(size + 7)
+    start = -space.ctypes.data % 64 // 8
+    return space[start : start + size].reshape(n_rows, -1)
 
 
 def observed_data(design: Design, response: Orthogonal, mechanism: Mechanism) -> Likelihood:

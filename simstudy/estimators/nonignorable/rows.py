@@ -175,8 +175,8 @@ def chain(
             gradient[j] += total
             for k in range(j, n_parameters):
                 right = channels[k]
-                # A respondent's two factors, p and F, share no parameter.
-                start = max(block, n_respondents) if left < U <= right else block
+                # A respondent's two factors, p and F, share no parameter, so those curvatures stay 0.
+                start = max(block, n_respondents // 8 * 8) if left < U <= right else block
                 total = 0.0
                 for i in range(np.uint64(start), stop):
                     total += columns[j, i] * columns[k, i] * curvatures[left, right, i]

@@ -86,7 +86,7 @@ def read(y: Any, X: Any, Z: Any, family: str, link: str | None, trials: Any, siz
     centre = observed.sum() / len(observed)
     deviations = observed - centre
     known = known[order]
-    *linear, z = (block.values.T.take(order, axis=1) for block in blocks)
+    *linear, z = (block.values.take(order, axis=0).T.copy() for block in blocks)
     return Sample(
         family_name=family,
         link=link,
