@@ -58,7 +58,7 @@ def stored_run(study: ss.Study, reps: int, backend: str, workers: int | None = N
 
 
 def driver_cost(backend: str, tasks: int = 1000) -> float:
-    """This process's CPU for a task of one cheap fit. A local Dask scheduler and its workers are part of it."""
+    """This process's CPU for a task of one cheap fit, with Dask's local scheduler and workers."""
     task = [Block(0, 0, 1, (Job("mean", (0,), False),))]
     with open_backend(choose(backend, 2, None), make_plan(TRIVIAL, 1, 0)) as workers:
         for count in (10, tasks):

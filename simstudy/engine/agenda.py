@@ -75,9 +75,9 @@ class Agenda:
             cost = self._costs.get(scenario, self._typical)
             fits = self._blocks[scenario][0].fits_per_rep
             share_of_rep = fits * max(cost.seconds / seconds, cost.size / _TASK_BYTES)
-            # No scenario runs ahead by more than a second's round over all, or by half of what it has done.
+            # No scenario runs ahead by more than a second's round over all, or by what it has already done.
             one_round = workers * _TASK_SECONDS / (len(self._turns) * fits * self._typical.seconds)
-            reps = min((1 - filled) / share_of_rep, max(one_round, self._reps_taken[scenario] / 2))
+            reps = min((1 - filled) / share_of_rep, max(one_round, self._reps_taken[scenario]))
             if task and reps < 1 and share_of_rep > 1 - filled:
                 break
             task.append(

@@ -10,7 +10,6 @@ import numpy as np
 from simstudy.engine.ambient import GLOBAL_GENERATORS
 
 _IMMUTABLE = {int, float, bool, str, bytes, complex, type(None), np.float64, np.int64}
-_MUTABLE_LEVELS = (np.ndarray, list, dict, set, tuple)
 
 
 def private_copy(data: Any) -> Any:
@@ -30,13 +29,26 @@ def private_copy(data: Any) -> Any:
 
 
 def bind(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Callable[..., Any]:
-    """``functools.partial``, but each call gets its own copy of the arrays, frames and containers."""
-    mutable = {
-        name: value
-        for name, value in arguments.items()
-        if isinstance(value, _MUTABLE_LEVELS) or hasattr(value, "iloc")
-    }
-    bound = partial(function, **arguments) if arguments else function
+    """``functools.partial``, but each call gets its own arrays, containers, frames and models to fit."""
+    shared = {name: _read_only(value) if _is_large(value) else value for name, value in arguments.items()}
+    mutable = {name: value for name, value in shared.items() if _is_mutable(value) and not _is_large(value)}
+    bound = partial(function, **shared) if shared else function
     if not mutable:
         return bound
     return lambda first, **more: bound(first, **private_copy(mutable), **more)
+
+
+def _is_mutable(level: Any) -> bool:
+    is_container = isinstance(level, np.ndarray | list | dict | set | tuple) or hasattr(level, "iloc")
+    return is_container or hasattr(level, "get_params")  # a scikit-learn model
+
+
+def _is_large(level: Any) -> bool:
+    """Such as a population to sample from, which would take longer to copy than to use."""
+    return isinstance(level, np.ndarray) and level.nbytes > 1 << 16
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -21,7 +21,7 @@ from simstudy.store.chunk import (
 )
 from simstudy.study.errors import unknown
 from simstudy.study.estimate import Estimate, impossible_value
-from simstudy.study.names import LONE_ESTIMAND
+from simstudy.study.names import LONE_ESTIMAND, require_storable_name
 from simstudy.study.truth import Truth, distance_label, trapezoid_weights
 
 _LONGEST_MESSAGE = 500
@@ -124,8 +124,6 @@ class Recorder:
         if not isinstance(info, Mapping):
             raise Malformed(f"info must be a dict of flags and numbers, not {info!r:.80}")
         for name, value in info.items():
-            if not isinstance(name, str) or "/" in name:
-                raise Malformed(f"info needs names of text without '/', not {name!r}")
             if value is not None:
                 number = float(value) if isinstance(value, int) else value
                 self._info.write(name, slot, number, may_be_one_number=True)
@@ -187,6 +185,8 @@ class Recorder:
             arrays["given"] = arrange(given)
         per_fit = {"status": self.status, "seconds": self.seconds, **self._notes}
         arrays |= {name: arrange([values]) for name, values in per_fit.items()}
+        for name in self._info:
+            require_storable_name("flag in info", name)
         if self._info:
             arrays["info"] = arrange(list(self._info.values()))
         if truths and records:

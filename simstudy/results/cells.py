@@ -1,7 +1,8 @@
 """Runs the measures over all scenarios and variants, a tile at a time."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -63,13 +64,13 @@ def tiles(
     manifest = replications.manifest
     for scenario, all_labels in labels.items():
         for columns in slabs(len(all_labels), manifest.reps[scenario]):
-            some = all_labels[columns]
-            extra = {"keep": _all_succeeded(replications, scenario, some)} if options.common else {}
+            slab = _Slab(replications, scenario, all_labels[columns])
+            extra = {"keep": slab.all_succeeded()} if options.common else {}
             if options.reference is not None:
-                extra["reference"] = _reference(replications, scenario, some, options.reference, extra)
+                extra["reference"] = slab.reference(options.reference, extra)
             for estimator in manifest.estimators:
-                for points, draws in replications.tiles(scenario, estimator, some):
-                    yield Place(scenario, estimator, points, some), Draws(draws.arrays | extra)
+                for points, draws in slab.tiles(estimator):
+                    yield Place(scenario, estimator, points, slab.labels), Draws(draws.arrays | extra)
 
 
 def _measure_together(
@@ -93,37 +94,52 @@ def _by_point(draws: Draws, name: str) -> np.ndarray:
     return values if len(values) == draws.shape[0] else np.repeat(values, draws.shape[0], axis=0)
 
 
-def _all_succeeded(replications: Replications, scenario: int, labels: Sequence[str]) -> np.ndarray:
-    keep = np.ones((1, len(labels), replications.manifest.reps[scenario]), bool)
-    for estimator in replications.manifest.estimators:
-        for _, draws in replications.tiles(scenario, estimator, labels):
-            keep &= ((draws["status"] == OK) | (draws["status"] == HOLE)).all(axis=0)
-    return keep
+class _Slab:
+    """Some entries of one scenario. If all its variants fit in a tile, they are read only once."""
 
+    def __init__(self, replications: Replications, scenario: int, labels: Sequence[str]) -> None:
+        self.replications, self.scenario, self.labels = replications, scenario, labels
+        self.manifest = replications.manifest
+        self.shape = (1, len(labels), self.manifest.reps[scenario])
+        self._held: dict[str, list[tuple[slice, Draws]]] = {}
+        if self.manifest.fits_per_rep(scenario) * math.prod(self.shape) <= TILE:
+            self._held = {name: list(self.tiles(name)) for name in self.manifest.estimators}
 
-def _reference(
-    replications: Replications, scenario: int, labels: Sequence[str], name: str, extra: dict[str, np.ndarray]
-) -> np.ndarray:
-    """The reference's estimates, (1, entries, replications); NaN where it failed or does not exist."""
-    manifest = replications.manifest
-    variant = manifest.variants.get(name)
-    estimator = name if variant is None else variant.estimator
-    points = manifest.estimators[estimator].points(scenario)
-    if variant is not None:
-        chosen = np.full(
-            len(labels), next((i for i, p in enumerate(points) if p.tuning == variant.tuning), -1)
-        )
-    else:
-        mse, n_ok = np.empty((2, len(points), len(labels)))
-        for rows, draws in replications.tiles(scenario, estimator, labels):
+    def tiles(self, estimator: str) -> Iterable[tuple[slice, Draws]]:
+        return self._held.get(estimator) or self.replications.tiles(self.scenario, estimator, self.labels)
+
+    def all_succeeded(self) -> np.ndarray:
+        keep = np.ones(self.shape, bool)
+        for estimator in self.manifest.estimators:
+            for _, draws in self.tiles(estimator):
+                keep &= ((draws["status"] == OK) | (draws["status"] == HOLE)).all(axis=0)
+        return keep
+
+    def reference(self, name: str, extra: dict[str, np.ndarray]) -> np.ndarray:
+        """Its estimates, (1, entries, replications); NaN where it failed or does not exist."""
+        variant = self.manifest.variants.get(name)
+        estimator = name if variant is None else variant.estimator
+        points = self.manifest.estimators[estimator].points(self.scenario)
+        if variant is None:
+            chosen = self._best_points(estimator, len(points), extra)
+        else:
+            named = next((index for index, point in enumerate(points) if point.tuning == variant.tuning), -1)
+            chosen = np.full(len(self.labels), named)
+        estimates = np.full(self.shape, np.nan)
+        for point in set(chosen.tolist()) - {-1}:
+            if self._held:
+                draws, row = self._held[estimator][0][1], point
+            else:
+                draws, row = self.replications.read(self.scenario, estimator, [points[point]], self.labels), 0
+            is_wanted = (chosen == point)[:, None] & (draws["status"][row] == OK)
+            np.copyto(estimates[0], draws["estimate"][row], where=is_wanted)
+        return estimates
+
+    def _best_points(self, estimator: str, points: int, extra: dict[str, np.ndarray]) -> np.ndarray:
+        mse, n_ok = np.empty((2, points, len(self.labels)))
+        for rows, draws in self.tiles(estimator):
             sample = Sample(usable(Draws(draws.arrays | extra)))
             with np.errstate(all="ignore"):
                 mse[rows] = sample.mean((draws["estimate"] - draws["truth"]) ** 2)[..., 0]
             n_ok[rows] = sample.size[..., 0]
-        chosen = lowest_mse(mse, n_ok, axis=0)
-    estimates = np.full((1, len(labels), manifest.reps[scenario]), np.nan)
-    for point in set(chosen.tolist()) - {-1}:
-        columns = np.flatnonzero(chosen == point).tolist()
-        draws = replications.read(scenario, estimator, [points[point]], [labels[j] for j in columns])
-        estimates[:, columns] = np.where(draws["status"] == OK, draws["estimate"], np.nan)
-    return estimates
+        return lowest_mse(mse, n_ok, axis=0)

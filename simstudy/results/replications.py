@@ -20,6 +20,7 @@ HOLE = MISSING + 1
 TILE = 1 << 17
 
 _PER_ENTRY = {"estimate", "truth", "given", *INFERENCE}
+_GIVEN_BY_STATUS = np.array([VALUE * (status in (OK, NONFINITE)) for status in range(HOLE)], "u1")
 _FILL = {"status": MISSING, "given": 0, "message": -1, "warning": -1}
 
 
@@ -116,9 +117,12 @@ class Replications:
         draws = Draws({})
         for name in ("status", "given", "estimate"):
             _target(draws, name, shape)
+        ids, matches = [point.id for point in points], {}
         for chunk in self.chunks(scenario, estimator):
+            if (layout := chunk.layout) not in matches:
+                matches[layout] = _match(ids, layout.points), _match(labels, layout.entries)
             if chunk.start < shape[2]:
-                _place(chunk, draws, shape, [point.id for point in points], labels, texts)
+                _place(chunk, draws, shape, *matches[layout], texts)
         draws.arrays["status"] = _entry_status(draws["status"], draws.arrays.pop("given"), draws["estimate"])
         if "truth" not in draws.arrays:
             draws.arrays["truth"] = self.truth(scenario, labels)[None, :, None]
@@ -159,15 +163,14 @@ def _place(
     chunk: Chunk,
     draws: Draws,
     shape: tuple[int, int, int],
-    points: list[str],
-    labels: Sequence[str],
+    points: tuple[Any, Any],
+    entries: tuple[Any, Any],
     texts: bool,
 ) -> None:
     """Copy a chunk's share into the draws. A fit that is stored twice lands in the same place twice."""
-    rows, chunk_rows = _match(points, chunk.layout.points)
+    (rows, chunk_rows), (columns, chunk_columns) = points, entries
     if isinstance(rows, slice) and rows.stop == rows.start:
         return
-    columns, chunk_columns = _match(labels, chunk.layout.entries)
     reps = slice(chunk.start, min(chunk.stop, shape[2]))
     chunk_reps = slice(0, reps.stop - reps.start)
     content = chunk.content()
@@ -178,8 +181,8 @@ def _place(
             f"info_{name}": info[:, column : column + 1] for column, name in enumerate(chunk.layout.info)
         }
     if "given" not in arrays:
-        has_returned = (arrays["status"] == OK) | (arrays["status"] == NONFINITE)
-        arrays["given"] = np.broadcast_to(has_returned * np.uint8(VALUE), arrays["estimate"].shape)
+        returned = _GIVEN_BY_STATUS[arrays["status"]]
+        arrays["given"] = returned.repeat(arrays["estimate"].shape[1], axis=1)
     if texts:
         for name in {"message", "warning"} & arrays.keys():
             arrays[name] = np.where(arrays[name] >= 0, arrays[name] + len(draws.texts), -1)

@@ -73,7 +73,7 @@ def _attributes(manifest: Manifest, options: Options, partial: bool) -> dict[str
     versions = manifest.provenance.get("versions", {})
     return {
         "title": manifest.title,
-        "seed": manifest.seed,
+        "seed": manifest.seed if manifest.seed < 2**63 else str(manifest.seed),
         "reps": max(manifest.reps),
         "partial": int(partial),
         "level": options.level,

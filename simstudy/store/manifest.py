@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from simstudy.store.chunk import Series
 from simstudy.study.design import variant_label
 from simstudy.study.levels import Key
@@ -81,7 +83,8 @@ class Manifest:
         return sum(len(entry.points(scenario)) for entry in self.estimators.values())
 
     def to_json(self) -> str:
-        return json.dumps({name: getattr(self, name) for name in self.__dataclass_fields__})
+        content = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return json.dumps(content, default=lambda array: np.asarray(array).tolist())
 
     @classmethod
     def from_json(cls, text: str) -> "Manifest":

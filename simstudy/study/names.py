@@ -1,5 +1,7 @@
 """The names of the result grids' variables, which factors and tuning parameters may not take."""
 
+import re
+
 from simstudy.study.errors import StudyError
 
 RATIOS = ("efficiency", "relative_precision")
@@ -36,9 +38,16 @@ _TAKEN = {
 }
 
 
+def require_storable_name(what: str, name: object) -> None:
+    """It becomes the name of a netCDF variable."""
+    if not isinstance(name, str) or not re.fullmatch(r"\w[^/\x00-\x1f\x7f]{0,60}(?<! )", name):
+        raise StudyError(
+            f"the name of a {what} must be short text that starts with a letter and has no '/', not {name!r}"
+        )
+
+
 def require_usable_name(what: str, name: object) -> None:
-    if not isinstance(name, str) or not name or "/" in name:
-        raise StudyError(f"a {what} needs a name of text without '/', not {name!r}")
+    require_storable_name(what, name)
     if name in _XARRAY_KEYWORDS:
         raise StudyError(
             f"rename the {what} {name!r}: xarray takes .sel({name}=...) as its own option and would "

@@ -11,6 +11,7 @@ from simstudy.study.design import Setting, distinct, expand, factor_grids
 from simstudy.study.errors import StudyError, require_known
 from simstudy.study.levels import Key
 from simstudy.study.limits import require_within_limit
+from simstudy.study.names import require_storable_name
 from simstudy.study.sweep import Estimator, read_estimator
 from simstudy.study.truth import Truth, read_truth
 
@@ -115,6 +116,7 @@ class Study:
 
     def _read_theory(self, levels: Mapping[str, Any], constants: Mapping[str, Any]) -> dict[str, OfScenario]:
         for name, theory in self.theory.items():
+            require_storable_name("theory", name)
             if not isinstance(theory, Theory):
                 raise StudyError(f"theory.{name} must be an ss.Theory, not {theory!r:.80}")
         return {

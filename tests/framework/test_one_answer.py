@@ -126,6 +126,8 @@ def test_a_dgp_cannot_spoil_its_level():
 
     study = ss.Study(dgp, {"start": {"zeros": np.zeros(2)}}, 1, {"mean": np.mean})
     assert run(study).summary().mse.item() == 0
+    with pytest.raises(ss.StudyError, match="read-only"):
+        run(ss.Study(dgp, {"start": {"large": np.zeros(10**5)}}, 1, {"mean": np.mean}))
 
 
 def test_an_estimator_that_mostly_fails_leaves_the_others_untouched(capsys):

@@ -22,6 +22,7 @@ from tests.framework.support import capped, draw, estimates, gamma_study, mean, 
         ({"factors": {"n": [1, 1.0], "shape": [1]}}, "value 1 2 times"),
         ({"factors": {"n": [5], "shape": [stats.norm()]}}, "needs a name"),
         ({"factors": {"method": [5]}}, "xarray takes"),
+        ({"factors": {"$x": [5]}}, "starts with a letter"),
         ({"factors": {"mse": [5]}}, "uses that name"),
         ({"factors": {"n": range(1000), "shape": range(1000)}}, "exceed the limit of 100,000"),
         ({"factors": [{"n": [5], "shape": [1]}, {"n": [6]}]}, "lacks the factor 'shape'"),
@@ -123,11 +124,11 @@ def test_named_mixed_and_noisy_levels_survive_netcdf(tmp_path):
 
     factors = {
         "law": {"normal": stats.norm(), "β̂ <t3>": stats.t(3)},
-        "h": [0.1 + 0.2, "cv", None],
+        "h": [0.1 + 0.2, "cv", None, ""],
         "flag": [True, False],
         "prior": np.linspace(0.1, 0.7, 7),
     }
-    results = run(ss.Study(dgp, factors, 0, {"mean": np.mean}), 3, out=tmp_path)
+    results = run(ss.Study(dgp, factors, 0, {"mean": np.mean}), 3, seed=2**100, out=tmp_path)
     stored = xr.load_dataset(tmp_path / "summary.nc")
     xr.testing.assert_equal(stored, results.summary())
     assert (
