@@ -15,7 +15,7 @@ from simstudy.report.layout import ALONG_X, WORST_CELLS, Layout, arrange
 from simstudy.report.look import colors_of, look_of
 from simstudy.report.numbers import level_text
 from simstudy.report.table import PARTIAL
-from simstudy.report.view import View, shared_notes
+from simstudy.report.view import View, needs_success, shared_notes
 from simstudy.results.cells import RELIABLE_SHARE
 from simstudy.study.errors import StudyError, unknown
 from simstudy.study.names import RATIOS, SHARES
@@ -78,6 +78,12 @@ def plot_of(view: View) -> Plot:
         if not has_value.any():
             hint = "; it needs a reference" if measure in RATIOS and not view.grid.attrs["reference"] else ""
             raise StudyError(f"these cells have no {measure}{hint}")
+        if name == "estimator":  # one that always fails stays, so that the figure says so
+            has_value |= (
+                ((view.values("n_ok") == 0) & (view.values("n_failed") > 0))
+                .reshape(len(view), -1)
+                .all(axis=1)
+            )
         if name in view.codes and len(codes := np.unique(view.codes[name][has_value])) < len(
             view.present(name)
         ):
@@ -162,6 +168,7 @@ def _context(layout: Layout) -> dict[str, Any]:
         "y_label": ", ".join(map(view.label, places["y"])),
         "note": " ".join(notes),
         "partial": PARTIAL,
+        "leaves_out_failures": needs_success(measure),
         "null": nulls.get(measure),
         "out_of": SHARES.get(measure),
         "limits": request.limits,

@@ -8,7 +8,7 @@ import numpy as np
 from simstudy.report.layout import ALONG_X, Layout
 from simstudy.report.numbers import level_text
 from simstudy.report.requests import METHODS
-from simstudy.report.view import View
+from simstudy.report.view import View, needs_success
 from simstudy.study.errors import StudyError
 from simstudy.study.names import RATIOS, SHARES
 
@@ -47,9 +47,11 @@ def _logarithmic(layout: Layout, axis: str) -> bool | None:
 def _value_scale(layout: Layout) -> dict[str, Any]:
     view, request, measure = layout.view, layout.view.request, layout.view.request.measures[0]
     values = view.values(measure).reshape(len(view), -1).astype(float)
+    if needs_success(measure) and request.kind != "zip":  # as in the script
+        values[(view.values("n_failed") > 9 * view.values("n_ok")).reshape(values.shape)] = np.nan
     is_finite, panel = np.isfinite(values), view.ranks(layout.places["panels"])[:, None]
     if not is_finite.any():
-        raise StudyError(f"the cells that fit in the figure have no {measure}; pick others with `where`")
+        raise StudyError(f"the cells that it would show have no {measure}, or nearly all their fits failed")
     by_panel = [own for index in np.unique(panel) if len(own := values[is_finite & (panel == index)])]
     is_positive = bool(values[is_finite].min() > 0)
     if (log_y := _logarithmic(layout, "y")) is None:
@@ -134,8 +136,10 @@ def _shape(layout: Layout, keys: list[str]) -> dict[str, Any]:
         height += 0.7 * label * is_slanted
     elif kind == "nested_loop":
         height += 0.3 * len(x) / rows
-    entry = max([_longest(view, layout.places["color"]), *(_CHARACTER * len(text) for text in keys)]) + 0.4
-    legend_columns = max(1, int(width // entry))
+    entries = [_longest(view, layout.places["color"]) + 0.4] * lines + [
+        _CHARACTER * len(x) + 0.4 for x in keys
+    ]
+    legend_columns = len(entries) if sum(entries) <= width else max(1, int(width // max(entries)))
     extra = 0.5 + 0.16 * math.ceil((lines + len(keys)) / legend_columns)
     return {
         "columns": columns,

@@ -20,6 +20,7 @@ from simstudy.report.view import view_of
 from simstudy.results.grids import Grids
 from simstudy.store.store import Store
 from simstudy.study.errors import StudyError
+from simstudy.study.names import MEASURES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,7 +66,7 @@ class Edition:
         made = dict(self._each("tables", self._chosen(requests, _HEADLINE_TABLES), table_for))
         if wants_more if self.is_whole else not made and (wants_more or requests):
             name = "summary-automatic" if "summary" in requests else "summary"
-            made |= self._each("tables", {name: automatic_table(self.grids)}, table_for)
+            made |= self._each("tables", _labelled({name: automatic_table(self.grids)}, requests), table_for)
         return made
 
     def make_plots(self) -> dict[str, Plot]:
@@ -77,7 +78,7 @@ class Edition:
             covered = {plot.layout.view.request.kind for plot in made.values()}
             more = automatic_figures(self.grids)
             more = {name: r for name, r in more.items() if r.kind not in covered and name not in requests}
-            for name, plot in self._each("figures", more, plot_for):
+            for name, plot in self._each("figures", _labelled(more, requests), plot_for):
                 made[name] = plot
                 if not self.is_whole:
                     break
@@ -152,6 +153,14 @@ class Edition:
                 f"{folder} holds another run than these results. Load it again, or name another folder"
             )
         return write_summary(self.grids, folder)["summary.nc"]
+
+
+def _labelled(automatic: Mapping[str, Request], asked: Mapping[str, Request]) -> dict[str, Request]:
+    """With the requests' labels for names and levels. A measure's label may suit its own request only."""
+    labels = {
+        x: text for request in asked.values() for x, text in request.labels.items() if x not in MEASURES
+    }
+    return {name: dataclasses.replace(request, labels=labels) for name, request in automatic.items()}
 
 
 def _grid_name(figure: str, plot: Plot) -> str:

@@ -19,6 +19,9 @@ PARTIAL = "Partial results: some fits have not been made."
 TERMINAL, PAGE = (40, 12), (200, 60)
 _NARROWEST = 120
 _ROWS_ON_PAPER = 40
+# Characters across a LaTeX float, which may shrink, and across a longtable, which cannot.
+_ACROSS, _ACROSS_LONG = 130, 95
+_HEADING = 14
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 
 
@@ -89,20 +92,28 @@ class Table:
             ]
             above = row
 
-    def __repr__(self) -> str:
-        """Columns that pass the terminal's edge go on in a block below."""
-        table, edge = self.head(*TERMINAL), max(_NARROWEST, shutil.get_terminal_size().columns)
-        keys, blocks = table.columns[: self._key_count], list[list[Column]]()
-        for column in table.columns[self._key_count :]:
-            if not blocks or max(map(width, replace(self, columns=[*blocks[-1], column])._lines())) > edge:
+    def _blocks(self, edge: int) -> list["Table"]:
+        """Tables of at most ``edge`` characters across, each with the key columns."""
+        keys, blocks = self.columns[: self._key_count], list[list[Column]]()
+        free = room = edge - sum(map(_width, keys))
+        for column in self.columns[self._key_count :]:
+            if not blocks or _width(column) > free + 2:
                 blocks.append(list(keys))
+                free = room
             blocks[-1].append(column)
-        body = "\n\n".join("\n".join(replace(self, columns=block)._lines()) for block in blocks)
+            free -= _width(column)
+        return [replace(self, columns=block) for block in blocks]
+
+    def __repr__(self) -> str:
+        table, edge = self.head(*TERMINAL), max(_NARROWEST, shutil.get_terminal_size().columns)
+        body = "\n\n".join("\n".join(block._lines()) for block in table._blocks(edge))
         notes = textwrap.fill(one_line(" ".join(table._all_notes)), edge)
         return "\n".join(filter(None, [one_line(self.title), body, notes]))
 
     def _lines(self) -> list[str]:
-        rows = [[one_line(c.name) for c in self.columns], *self._rows(lambda entry: one_line(str(entry)))]
+        from_below = itertools.zip_longest(*(_heading(column)[::-1] for column in self.columns), fillvalue="")
+        header = [list(line) for line in from_below][::-1]
+        rows = [*header, *self._rows(lambda entry: one_line(str(entry)))]
         widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
         upper, start = [], 0
         for text, span in self._groups():
@@ -112,7 +123,7 @@ class Table:
             start += span
         is_right = [not column.is_key for column in self.columns]
         lines = ["  ".join(map(padded, row, widths, is_right)) for row in rows]
-        lines.insert(1, "  ".join("-" * n for n in widths))
+        lines.insert(len(header), "  ".join("-" * n for n in widths))
         return [line.rstrip() for line in ["  ".join(upper), *lines] if line.strip()]
 
     def _flat_names(self) -> list[str]:
@@ -142,7 +153,14 @@ class Table:
         return file.getvalue()
 
     def to_latex(self) -> str:
-        """A float that shrinks to the line's width if it must, or a ``longtable``."""
+        """Columns that would make a page illegible go on in another table."""
+        is_long = len(self.columns[0].entries) > _ROWS_ON_PAPER
+        first, *rest = self._blocks(_ACROSS_LONG if is_long else _ACROSS)
+        rest = [replace(block, title=f"{self.title} (continued)".strip()) for block in rest]
+        return "\n".join(block._latex(self._all_notes, is_long) for block in (first, *rest))
+
+    def _latex(self, said: list[str], is_long: bool) -> str:
+        """A ``longtable``, or a float that shrinks to the line's width if it must."""
         header, start = [r"\toprule"], 1
         if groups := self._groups():
             header.append(
@@ -151,12 +169,12 @@ class Table:
             for text, span in groups:
                 header += [rf"\cmidrule(lr){{{start}-{start + span - 1}}}"] * bool(text)
                 start += span
-        header += [_latex_row([latex_text(column.name) for column in self.columns]), r"\midrule"]
+        header += [_latex_row([*map(_latex_heading, self.columns)]), r"\midrule"]
         body = [*map(_latex_row, self._rows(_latex_entry)), r"\bottomrule"]
         align = "".join("l" if column.is_key else "r" for column in self.columns)
         caption = rf"\caption{{{latex_text(self.title)}}}" if self.title else ""
-        notes = rf"\noindent\parbox{{\linewidth}}{{\footnotesize {latex_text(' '.join(self._all_notes))}}}"
-        if len(body) - 1 > _ROWS_ON_PAPER:
+        notes = rf"\noindent\parbox{{\linewidth}}{{\footnotesize {latex_text(' '.join(said))}}}"
+        if is_long:
             opening = [r"% \usepackage{booktabs,longtable}", r"{\footnotesize\setlength{\tabcolsep}{3pt}"]
             opening += [rf"\begin{{longtable}}{{{align}}}", caption and caption + r" \\"]
             lines = [
@@ -171,6 +189,7 @@ class Table:
             ]
         else:
             opening = [r"% \usepackage{booktabs,graphicx}", r"\begin{table}", r"\centering", caption]
+            opening += [r"\smallskip"] * bool(caption)
             opening += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
             opening += [rf"\begin{{tabular}}{{{align}}}"]
             lines = [*opening, *header, *body, r"\end{tabular}}\par\smallskip", notes, r"\end{table}"]
@@ -200,6 +219,22 @@ class Table:
 
     def _repr_html_(self) -> str:
         return self.head(*TERMINAL).to_html()
+
+
+def _heading(column: Column) -> list[str]:
+    """A long name takes several lines, rather than widen its column."""
+    room = max(_HEADING, len(str(column.entries[0])))
+    return textwrap.wrap(one_line(column.name), room, break_long_words=False, break_on_hyphens=False) or [""]
+
+
+def _width(column: Column) -> int:
+    return 2 + max(map(width, [*_heading(column), *map(str, column.entries)]))
+
+
+def _latex_heading(column: Column) -> str:
+    first, *rest = map(latex_text, _heading(column))
+    lines = r"\\".join([first, *rest])
+    return rf"\shortstack[{'l' if column.is_key else 'r'}]{{{lines}}}" if rest else first
 
 
 def _latex_row(cells: list[str]) -> str:

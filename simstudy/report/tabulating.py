@@ -9,7 +9,7 @@ import numpy as np
 from simstudy.report.numbers import as_printed, counted, plain, rounded
 from simstudy.report.requests import METHODS
 from simstudy.report.table import Column, Entry, Table
-from simstudy.report.view import View, shared_notes
+from simstudy.report.view import View, needs_success, shared_notes
 from simstudy.study.errors import StudyError, unknown
 from simstudy.study.names import COUNTS, SHARES
 
@@ -64,7 +64,7 @@ def tabulate(view: View, is_strict: bool) -> Table:
     row, group = view.ranks(down), view.ranks(across)
     row_count, group_count = int(row.max()) + 1, int(group.max()) + 1
     is_shown = (row < MOST_ROWS) & (group < MOST_COLUMNS)
-    failed = _failure_note(view)
+    failed = _failure_note(view) * any(map(needs_success, measures))
     view, row, group = view.take(is_shown), row[is_shown], group[is_shown]
     cells = np.full((group.max() + 1, min(row_count, MOST_ROWS)), -1)
     cells[group, row] = np.arange(len(view))
@@ -183,4 +183,4 @@ def _meanings(view: View, measures: list[str]) -> Iterator[str]:
 
 def _failure_note(view: View) -> list[str]:
     failing = int(np.count_nonzero(view.values("n_failed")))
-    return [f"Fits failed in {counted(failing, 'cell')}; the measures leave them out."] * bool(failing)
+    return [f"Fits failed in {counted(failing, 'cell')}; they are left out."] * bool(failing)

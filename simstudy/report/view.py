@@ -15,7 +15,7 @@ from simstudy.results.grids import Grids
 from simstudy.study.claims import Published
 from simstudy.study.errors import StudyError, require_known, unknown
 from simstudy.study.levels import identity
-from simstudy.study.names import LONE_ESTIMAND, RATIOS
+from simstudy.study.names import COUNTS, LONE_ESTIMAND, RATIOS
 from simstudy.study.truth import distance_label
 
 MEASURE_NAMES = {
@@ -263,6 +263,11 @@ def _wanted_codes(view: View, name: str, keys: Sequence[str], is_strict: bool) -
     if absent and (is_strict or (len(absent) == len(found) and name not in view.tuning)):
         raise unknown(f"level of {name}:", absent[0], filter(None, map(level_text, view.levels[name])))
     return [code for codes in found.values() for code in codes]
+
+
+def needs_success(measure: str) -> bool:
+    """Flags, timings and counts are taken over the failed fits too."""
+    return not (measure.startswith("info_") or measure in ("seconds", *COUNTS))
 
 
 def shared_notes(view: View, placed: Sequence[str]) -> list[str]:

@@ -109,6 +109,21 @@ def test_a_curve_is_at_the_tuning_of_lowest_mise():
     np.testing.assert_allclose(truth[:, 1], np.sin(5 * truth[:, 0]))
 
 
+def test_a_cell_that_nearly_always_fails_is_not_drawn_from_its_few_successes():
+    def fragile(data, cut):
+        return ss.Estimate(data.mean() if data[0] > cut else np.nan, info={"low": data[0] < 1})
+
+    results = studies.run(
+        studies.sizes(n=[10], estimators={"f": ss.sweep(fragile, cut=[-9, 1, 3.5])}), reps=200
+    )
+    assert 0 < results.summary().n_ok.min() < 20
+    figure = results.plot("sweep", x="cut")
+    assert np.isnan(drawn(figure.axes[0])[0][:, 1]).tolist() == [False, False, True]
+    assert "over 90% failed" in texts(figure)
+    flags = results.plot("sweep", measure="info_low", x="cut")
+    assert np.isfinite(drawn(flags.axes[0])[0]).all() and "left out" not in texts(flags)
+
+
 def test_levels_that_do_not_fit_are_named():
     figure = studies.run(studies.two_parameters(25, 10), reps=10).plot("sweep", x="cap")
     assert len(drawn(figure.axes[0])) == 8
