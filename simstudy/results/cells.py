@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.results.measures import Sample, measure, usable
-from simstudy.results.replications import HOLE, TILE, Draws, Replications, slabs
+from simstudy.results.replications import HOLE, TILE, TILES_A_LOAD, Draws, Replications, slabs
 from simstudy.store.chunk import OK
 
 # A variant can be the best only if it has this share of the successes of its estimator's most reliable one.
@@ -95,14 +95,14 @@ def _by_point(draws: Draws, name: str) -> np.ndarray:
 
 
 class _Slab:
-    """Some entries of one scenario. If all its variants fit in a tile, they are read only once."""
+    """Some entries of one scenario. If all its variants fit in one load, they are read only once."""
 
     def __init__(self, replications: Replications, scenario: int, labels: Sequence[str]) -> None:
         self.replications, self.scenario, self.labels = replications, scenario, labels
         self.manifest = replications.manifest
         self.shape = (1, len(labels), self.manifest.reps[scenario])
         self._held: dict[str, list[tuple[slice, Draws]]] = {}
-        if self.manifest.fits_per_rep(scenario) * math.prod(self.shape) <= TILE:
+        if self.manifest.fits_per_rep(scenario) * math.prod(self.shape) <= TILE * TILES_A_LOAD:
             self._held = {name: list(self.tiles(name)) for name in self.manifest.estimators}
 
     def tiles(self, estimator: str) -> Iterable[tuple[slice, Draws]]:
@@ -128,7 +128,9 @@ class _Slab:
         estimates = np.full(self.shape, np.nan)
         for point in set(chosen.tolist()) - {-1}:
             if self._held:
-                draws, row = self._held[estimator][0][1], point
+                draws, row = next(
+                    (d, point - rows.start) for rows, d in self._held[estimator] if point < rows.stop
+                )
             else:
                 draws, row = self.replications.read(self.scenario, estimator, [points[point]], self.labels), 0
             is_wanted = (chosen == point)[:, None] & (draws["status"][row] == OK)

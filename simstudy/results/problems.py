@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.results.replications import Draws, Replications, slabs
+from simstudy.results.replications import TILES_A_LOAD, Draws, Replications, slabs
 from simstudy.store.chunk import MISSING, OK, STATUSES
 from simstudy.study.design import variant_label
 
@@ -31,7 +31,7 @@ def find_problems(replications: Replications) -> Iterator[Problem]:
             if not has_trace and len({tuple(layout.estimands) for layout in layouts}) < 2:
                 continue
             all_points = entry.points(scenario)
-            for rows in slabs(len(all_points), len(labels) * manifest.reps[scenario]):
+            for rows in slabs(len(all_points), len(labels) * manifest.reps[scenario], TILES_A_LOAD):
                 draws = replications.read(scenario, estimator, all_points[rows], labels, texts=True)
                 for row, point in enumerate(all_points[rows]):
                     for found in _of_point(draws, row):

@@ -16,8 +16,10 @@ from simstudy.study.truth import by_label, entry_labels
 
 # The status of an estimand that a variant does not estimate.
 HOLE = MISSING + 1
-# Estimates held at once. Small enough to stay in the CPU's cache, and to keep memory flat.
+# Estimates measured at once: few enough to stay in the CPU's cache.
 TILE = 1 << 17
+# Each read visits every chunk of a series, so it fetches many tiles.
+TILES_A_LOAD = 16
 
 _PER_ENTRY = {"estimate", "truth", "given", *INFERENCE}
 _GIVEN_BY_STATUS = np.array([VALUE * (status in (OK, NONFINITE)) for status in range(HOLE)], "u1")
@@ -45,14 +47,18 @@ class Draws:
     def shape(self) -> tuple[int, ...]:
         return self.arrays["status"].shape
 
+    def at_points(self, rows: slice) -> "Draws":
+        """A view. A fixed truth has one row for all points."""
+        return Draws({name: x if len(x) == 1 else x[rows] for name, x in self.arrays.items()}, self.texts)
+
     def message(self, point: int, rep: int) -> str:
         index = self["message"][point, 0, rep] if "message" in self.arrays else -1
         return self.texts[index] if index >= 0 else "the estimand was not returned"
 
 
-def slabs(count: int, size_of_one: int) -> Iterator[slice]:
-    """Slices of ``range(count)`` that each fill about one tile."""
-    step = max(1, TILE // max(1, size_of_one))
+def slabs(count: int, size_of_one: int, tiles: int = 1) -> Iterator[slice]:
+    """Slices of ``range(count)`` that each fill about that many tiles."""
+    step = max(1, tiles * TILE // max(1, size_of_one))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
@@ -102,8 +108,11 @@ class Replications:
     def tiles(self, scenario: int, estimator: str, labels: Sequence[str]) -> Iterator[tuple[slice, Draws]]:
         """The estimator's draws, a few points at a time."""
         points = self.manifest.estimators[estimator].points(scenario)
-        for rows in slabs(len(points), len(labels) * self.manifest.reps[scenario]):
-            yield rows, self.read(scenario, estimator, points[rows], labels)
+        size = len(labels) * self.manifest.reps[scenario]
+        for load in slabs(len(points), size, TILES_A_LOAD):
+            draws = self.read(scenario, estimator, points[load], labels)
+            for rows in slabs(load.stop - load.start, size):
+                yield slice(load.start + rows.start, load.start + rows.stop), draws.at_points(rows)
 
     def read(
         self,

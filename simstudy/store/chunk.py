@@ -1,6 +1,7 @@
 """A chunk: one estimator's results at some tuning points over consecutive replications of one scenario."""
 
 import json
+import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -97,7 +98,11 @@ class Span(NamedTuple):
         try:
             with self.path.open("rb", buffering=0) as file:
                 if self.size > 1 << 18:  # a summary reads a few rows at a time
-                    return np.asarray(np.memmap(file, mode="r", offset=self.offset, shape=self.size)).data
+                    lead = self.offset % mmap.ALLOCATIONGRANULARITY
+                    mapped = mmap.mmap(
+                        file.fileno(), lead + self.size, access=mmap.ACCESS_READ, offset=self.offset - lead
+                    )
+                    return memoryview(mapped)[lead:]
                 file.seek(self.offset)
                 return file.read(self.size)
         except FileNotFoundError:

@@ -144,15 +144,15 @@ def test_the_cross_fitted_mse_does_not_flatter_the_winner():
     assert best.mse_crossfit.mean() == pytest.approx(1, abs=3 * best.mse_crossfit.std().item() / 10)
 
 
-def test_the_size_of_tiles_changes_nothing(monkeypatch):
+@pytest.mark.parametrize("tile", [1, 7])
+def test_the_size_of_tiles_changes_nothing(monkeypatch, tile):
     study = gamma_study(reference="capped")
-    whole, tiled = run(study), run(study)
+    whole = run(study)
     expected = whole.summary(), whole.best()
     for module in (cells, replications):
-        monkeypatch.setattr(module, "TILE", 7)
-    for first, second in zip(
-        expected, (tiled.summary(reference="capped", level=0.95), tiled.best()), strict=True
-    ):
+        monkeypatch.setattr(module, "TILE", tile)
+    tiled = run(study)
+    for first, second in zip(expected, (tiled.summary(), tiled.best()), strict=True):
         xr.testing.assert_equal(*(grid.drop_vars(["seconds", "seconds_mcse"]) for grid in (first, second)))
 
 
