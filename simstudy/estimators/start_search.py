@@ -50,7 +50,7 @@ def search_directions(Z: Array, v: Array, keep: int) -> list[Array]:
             candidates = np.concatenate([_moment_directions(Z, v), candidates])
         explained = _explained(Z, v, candidates, _KNOTS, basis)
         for start in _distinct(candidates[np.argsort(-explained)], _REFINED):
-            refined.append(descend(Z, v, start, _KNOTS, v, LEAST_SQUARES, tolerance=0.1, max_steps=20))
+            refined.append(descend(Z, v, start, _KNOTS, v, LEAST_SQUARES, tolerance=0.3, max_steps=20))
         refined.sort(key=lambda descent: descent.objective)
         if stands_clear(n, 2 * refined[0].objective, n_rows=n, n_parameters=len(_KNOTS) + 1 + d):
             break

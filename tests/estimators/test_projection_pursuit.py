@@ -169,7 +169,7 @@ def test_rows_outside_the_ball_play_no_part(waves):
     assert np.isnan(fit.fittedvalues[:2]).all()
     assert (fit.fittedvalues[2:] == fit_two(waves.y, waves.X).fittedvalues).all()
     assert (fit.outside(X) == ~fit.kept).all()
-    with pytest.warns(UserWarning, match="2 of 3 rows lie outside the ball"):
+    with pytest.warns(UserWarning, match="2 of 3 rows lie outside"):
         fit.predict(X[:3])
 
 

@@ -62,7 +62,7 @@ def two_waves(rng, n=1000, d=5, sigma=0.1, angle=60):
     return ridges(X, [first, second], links, sigma * rng.normal(size=len(X)))
 
 
-# The six below were written after the search's settings were fixed. Keep them out of any tuning.
+# No setting of the search was chosen by its results on the six below. Keep it so.
 
 
 def ripple(rng):

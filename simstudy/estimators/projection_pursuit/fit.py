@@ -226,7 +226,6 @@ class ProjectionPursuitSearch:
             response=self.response,
             covariates=self.covariates,
             index=self.index,
-            _resid=resid,
             _fitted=self.response.values[:, 0] - resid,
             **facts,
         )

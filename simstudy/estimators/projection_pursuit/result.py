@@ -1,20 +1,19 @@
 """A fitted projection-pursuit model."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simstudy.estimators.fits import Summary, labelled, summary_text
-from simstudy.estimators.inputs import Array, Columns, read_new
+from simstudy.estimators.index_results import IndexFit, Mask
+from simstudy.estimators.inputs import Array
 from simstudy.estimators.projection_pursuit.ball import Ball
 from simstudy.estimators.spline_sums import Spline
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ProjectionPursuitFit:
+class ProjectionPursuitFit(IndexFit):
     """The model ``intercept + sum_j terms[j](directions[j] @ ((x - ball.centre) / ball.radius))``.
 
     Terms are centred over the rows in the ball, which ``kept`` marks, and come in order of variance.
@@ -29,15 +28,9 @@ class ProjectionPursuitFit:
     degree: int
     angle: float
     min_angle: float
-    converged: bool
     bic: dict[tuple[int, int], float]
     ball: Ball
-    kept: NDArray[np.bool_]
-    response: Columns
-    covariates: Columns
-    index: Any
-    _fitted: Array
-    _resid: Array
+    kept: Mask
 
     def __repr__(self) -> str:
         size = f"n_terms={self.n_terms}, n_intervals={self.n_intervals}"
@@ -67,37 +60,13 @@ class ProjectionPursuitFit:
         return labelled(self.directions / self.ball.radius, rows, self.covariates.names)
 
     @property
-    def fittedvalues(self) -> Any:
-        """One value for each row of X: NaN for a row outside the ball."""
-        return labelled(self._fitted, self.index)
-
-    @property
-    def resid(self) -> Any:
-        return labelled(self._resid, self.index)
-
-    @property
     def ssr(self) -> float:
-        return float(np.nansum(self._resid**2))
+        return float(np.nansum(self.resid**2))
 
-    def outside(self, X: Any) -> Any:
-        """Whether each row lies outside the ball."""
-        new = read_new(X, self.covariates)
-        return labelled(~self.ball.coordinates(new.values)[1], new.index)
-
-    def predict(self, X: Any = None) -> Any:
-        """The fitted mean at X, with a warning for rows outside the ball."""
-        if X is None:
-            return self.fittedvalues
-        new = read_new(X, self.covariates)
-        scaled, inside = self.ball.coordinates(new.values)
-        if not inside.all():
-            warnings.warn(
-                f"{(~inside).sum()} of {len(inside)} rows lie outside the ball, where the fit is "
-                "extrapolated; outside(X) marks them",
-                stacklevel=2,
-            )
+    def _evaluate(self, X: Array) -> tuple[Array, Mask]:
+        scaled, inside = self.ball.coordinates(X)
         ridges = [term(scaled @ a) for term, a in zip(self.terms, self.directions, strict=True)]
-        return labelled(self.intercept + np.sum(ridges, axis=0), new.index)
+        return self.intercept + np.sum(ridges, axis=0), ~inside
 
     def summary(self) -> Summary:
         tried = {n_terms for n_terms, _ in self.bic}
@@ -128,7 +97,7 @@ class ProjectionPursuitFit:
         for j, (ax, term) in enumerate(zip(axes[0], self.terms, strict=True)):
             u = scaled @ self.directions[j]
             grid = np.linspace(u.min(), u.max(), 200)
-            ax.plot(u, term(u) + self._resid[self.kept], ".", color="0.65", markersize=4)
+            ax.plot(u, term(u) + np.asarray(self.resid)[self.kept], ".", color="0.65", markersize=4)
             ax.plot(grid, term(grid))
             ax.set_xlabel(f"projection on direction {j}")
         axes[0, 0].set_ylabel("term + residual")

@@ -198,7 +198,6 @@ class SingleIndexSearch:
             response=self.response,
             covariates=self.covariates,
             _x_beta=x_beta,
-            _resid=self.response.values[:, 0] - self.location - scale * final.fitted,
             _fitted=self.location + scale * final.fitted,
             _weights=loss_terms(y, final.fitted, rho)[3],
             **facts,

@@ -10,7 +10,7 @@ from simstudy.estimators.inputs import Array
 from simstudy.estimators.splines import knots_of_sorted
 
 MAX_KNOTS = 200
-ROUGH = 0.02  # the tolerance of a fit that only starts another or enters BIC, in units of log-likelihood
+ROUGH = 0.05  # the tolerance of a fit that only starts another or enters BIC, in units of log-likelihood
 _MEDIAN_LOSS: Loss = (QUANTILE, 0.1, 0.5)
 _SMALLEST_SCALE = 1e-6  # as a share of y's, for data without noise
 _FAR = 1e6

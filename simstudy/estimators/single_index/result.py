@@ -1,18 +1,18 @@
 """A fitted single-index model."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from simstudy.estimators.fits import Summary, WaldFit, labelled, summary_text
-from simstudy.estimators.inputs import Array, Columns, read_new
+from simstudy.estimators.index_results import IndexFit, Mask
+from simstudy.estimators.inputs import Array
 from simstudy.estimators.spline_sums import Spline
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SingleIndexFit(WaldFit):
+class SingleIndexFit(WaldFit, IndexFit):
     """``params`` is beta, with length 1 and its largest entry positive. ``link`` is g, a function of x'beta.
 
     ``bic`` maps each number of knots tried to its criterion, and is empty where ``n_knots`` was given.
@@ -22,15 +22,10 @@ class SingleIndexFit(WaldFit):
     loss: str
     tau: float | None
     scale: float
-    converged: bool
     bic: dict[int, float]
     cov_type: str
     covariances: dict[str, Array]
-    response: Columns
-    covariates: Columns
     _x_beta: Array
-    _fitted: Array
-    _resid: Array
     _weights: Array
 
     def __repr__(self) -> str:
@@ -51,41 +46,14 @@ class SingleIndexFit(WaldFit):
         return labelled(self._x_beta, self.index)
 
     @property
-    def fittedvalues(self) -> Any:
-        return labelled(self._fitted, self.index)
-
-    @property
-    def resid(self) -> Any:
-        return labelled(self._resid, self.index)
-
-    @property
     def weights(self) -> Any:
         """Each row's weight in the last reweighted least-squares step. Outliers have small ones."""
         return labelled(self._weights, self.index)
 
-    def outside(self, X: Any) -> Any:
-        """Whether each row's x'beta lies beyond those of the sample."""
-        new = read_new(X, self.covariates)
-        return labelled(self._beyond(new.values @ self.coefficients), new.index)
-
-    def predict(self, X: Any = None) -> Any:
-        """g(X beta), with a warning for rows where that is an extrapolation."""
-        if X is None:
-            return self.fittedvalues
-        new = read_new(X, self.covariates)
-        x_beta = new.values @ self.coefficients
-        if count := self._beyond(x_beta).sum():
-            warnings.warn(
-                f"{count} of {len(x_beta)} rows lie outside the fitted range of the index, where the link "
-                "is extrapolated; outside(X) marks them",
-                stacklevel=2,
-            )
-        return labelled(self.link(x_beta), new.index)
-
-    def _beyond(self, x_beta: Array) -> Any:
-        low, high = self._x_beta.min(), self._x_beta.max()
+    def _evaluate(self, X: Array) -> tuple[Array, Mask]:
+        x_beta, low, high = X @ self.coefficients, self._x_beta.min(), self._x_beta.max()
         rounding = 1e-12 * max(abs(low), abs(high))
-        return (x_beta < low - rounding) | (x_beta > high + rounding)
+        return self.link(x_beta), (x_beta < low - rounding) | (x_beta > high + rounding)
 
     def summary(self) -> Summary:
         facts = {
