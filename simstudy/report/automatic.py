@@ -19,7 +19,8 @@ _Named = tuple[list[str], dict[str, Any]]
 
 
 def automatic_table(grids: Grids) -> Request:
-    return Request("table", best=None if len(grids.manifest.variants) > _FEW_VARIANTS else False)
+    best = None if len(grids.manifest.variants) > _FEW_VARIANTS else False
+    return Request("table", best=best, title="Performance measures")
 
 
 def automatic_figures(grids: Grids) -> dict[str, Request]:

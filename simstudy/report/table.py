@@ -82,14 +82,14 @@ class Table:
         groups = [(text, len(list(run))) for text, run in itertools.groupby(c.group for c in self.columns)]
         return groups if any(text for text, _ in groups) else []
 
-    def _rows(self, write: Callable[[Entry], str]) -> Iterator[list[str]]:
-        """A level that only repeats the row above is left blank, but for the innermost."""
+    def _rows(self, write: Callable[[Entry], str], may_blank: bool = True) -> Iterator[list[str]]:
+        """An outer level that repeats the row above is left blank. One that does not apply is a dash."""
         above: tuple[Entry, ...] = ()
-        outer = self._key_count - 1
+        keys = self._key_count
         for row in zip(*(column.entries for column in self.columns), strict=True):
-            yield [
-                "" if i < outer and row[: i + 1] == above[: i + 1] else write(x) for i, x in enumerate(row)
-            ]
+            texts = [write(entry if entry.value or i >= keys else Entry("–")) for i, entry in enumerate(row)]
+            repeated = sum(may_blank and row[:end] == above[:end] for end in range(1, keys))
+            yield [""] * repeated + texts[repeated:]
             above = row
 
     def _blocks(self, edge: int) -> list["Table"]:
@@ -170,7 +170,7 @@ class Table:
                 header += [rf"\cmidrule(lr){{{start}-{start + span - 1}}}"] * bool(text)
                 start += span
         header += [_latex_row([*map(_latex_heading, self.columns)]), r"\midrule"]
-        body = [*map(_latex_row, self._rows(_latex_entry)), r"\bottomrule"]
+        body = [*map(_latex_row, self._rows(_latex_entry, may_blank=not is_long)), r"\bottomrule"]
         align = "".join("l" if column.is_key else "r" for column in self.columns)
         caption = rf"\caption{{{latex_text(self.title)}}}" if self.title else ""
         notes = rf"\noindent\parbox{{\linewidth}}{{\footnotesize {latex_text(' '.join(said))}}}"

@@ -78,6 +78,12 @@ def test_a_best_tuned_published_value_is_not_set_beside_a_restricted_search():
     assert "published" not in str(results.table("mse", rows="variant"))
 
 
+def test_a_parameter_that_does_not_apply_is_not_read_as_the_row_aboves():
+    table = studies.run(studies.bootstrap(), reps=5).table("bias", rows="resamples", where={"n": 10})
+    (first, _) = [line for line in str(table).splitlines() if "wald" in line]
+    assert first.startswith("–")
+
+
 def test_failures_and_gaps_show_in_every_form():
     table = studies.awkward(studies.awkward_frame().drop(7)).table("bias")
     assert sorted(row["failed"] for row in rows_of(table))[-2:] == ["0", "1"]
