@@ -56,6 +56,7 @@ def compose_study(source: str, overrides: Sequence[str]) -> Composed:
             )
         require_known("key", config, [*STUDY_KEYS, *RUN_KEYS, *_OTHER_KEYS])
         config.pop("smoke", None)
+        config = _with_objects_as_levels(config)
         return Composed(_resolved(config), _resolved(_hide_environment(config), lenient=config), folders)
 
 
@@ -176,6 +177,19 @@ def _backend_expanded(config: dict[str, Any], is_new: bool) -> dict[str, Any]:
         return config
     require_known("backend", [chosen.get("name")], catalogue.options("backend"))
     return {**config, "backend": _from_groups([{"backend": chosen["name"]}])["backend"] | chosen}
+
+
+def _with_objects_as_levels(config: dict[str, Any]) -> dict[str, Any]:
+    """Where a new factor replaces an object among the DGP's arguments, its list names shipped ones."""
+    dgp, factors = config.get("dgp"), config.get("factors")
+    if not (isinstance(dgp, dict) and isinstance(dgp.get("args"), dict) and isinstance(factors, dict)):
+        return config
+    named = {
+        name: merge({}, levels, _shipped_level, ("factors", name))
+        for name, levels in factors.items()
+        if isinstance(dgp["args"].get(name), dict) and name in catalogue.groups()
+    }
+    return {**config, "factors": factors | named}
 
 
 def _hide_environment(node: Any) -> Any:

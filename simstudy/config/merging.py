@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from simstudy.config.catalogue import options
 from simstudy.study.design import as_list
 from simstudy.study.errors import StudyError, unknown
 
@@ -50,7 +51,7 @@ def _named_level(levels: dict[Any, Any], path: tuple[Any, ...], name: Any, shipp
     if not isinstance(name, list | dict) and name in levels:
         return levels[name]
     if (found := shipped(path[-1], name)) is None:
-        raise unknown(f"level of {'.'.join(path)}:", name, levels)
+        raise unknown(f"level of {'.'.join(path)}:", name, dict.fromkeys([*levels, *options(path[-1])]))
     return found
 
 

@@ -128,6 +128,11 @@ def test_a_file_extends_another_and_uses_the_shipped_groups(project):
     ]
 
 
+def test_a_shipped_studys_error_law_becomes_a_factor_by_name(project):
+    results = ss.run_config("efficiency_gain", "profile=smoke", "factors.error=[normal,t3]")
+    assert results.summary().n_ok.sel(error="t3").min() > 0
+
+
 def test_the_saved_config_has_versions_and_no_environment_values(project, monkeypatch):
     monkeypatch.setenv("SECRET", "0.12345")
     project.run("estimators.shrunk.args.offset='${oc.decode:${oc.env:SECRET}}'")
