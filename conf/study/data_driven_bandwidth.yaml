@@ -33,13 +33,11 @@ reps: 500
 
 figures:
   against_fixed:
-    kind: sweep
-    x: h1
+    kind: efficiency
+    x: n
     color: estimator
-    panels: [error, n]
-    where: {estimand: "beta[0]"}
-    best: true
-    title: MSE for β1 of the defaults, against fixed h1 at its best h2
+    panels: [estimand, error]
+    title: Efficiency against SAM at its best fixed bandwidths
     labels: &labels
       {sam: "SAM, fixed", pl: "PL, fixed", sam_default: "SAM, default", asam_default: "ASAM, default",
        pl_default: "PL, default", "beta[0]": β1, "beta[1]": β2, info_h1: mean h1, info_h2: mean h2}
@@ -50,6 +48,16 @@ figures:
     panels: [error, estimand]
     where: {estimator: [sam_default, asam_default, pl_default]}
     title: Coverage of the defaults' 95% intervals
+    labels: *labels
+  fixed_bandwidths:
+    kind: sweep
+    measure: efficiency
+    x: h1
+    color: estimator
+    panels: [error, n]
+    where: {estimand: "beta[0]", estimator: [sam, sam_default]}
+    best: true
+    title: SAM's default, against each fixed h1 at its best h2
     labels: *labels
 tables:
   defaults:

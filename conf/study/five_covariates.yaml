@@ -73,10 +73,13 @@ figures:
     log: y
     title: MSE against the bandwidth of Z2 to Z5, at the best bandwidth of Z1
     labels: &labels {sam: SAM, pl: PL, "beta[0]": β1, "beta[1]": β2}
-  breakdown:
-    kind: failures
-    where: {estimator: pl, C: 1}
-    title: Where most of PL's windows are empty
+  coverage:
+    kind: coverage
+    x: h2
+    color: estimator
+    panels: [C, estimand]
+    best: true
+    title: Coverage of 95% intervals, which for PL breaks down as its windows empty
     labels: *labels
 tables:
   best_fits:

@@ -34,7 +34,7 @@ def read_columns(data: Any, argument: str, *, allow_nan: bool = False) -> Column
         if is_pandas:
             values = data.to_numpy(dtype=float, na_value=np.nan)
         elif isinstance(data, np.ma.MaskedArray):
-            values = data.astype(float).filled(np.nan)
+            values = np.ma.filled(data.astype(float), np.nan)
         else:
             values = np.asarray(data, dtype=float)
     except (TypeError, ValueError) as error:

@@ -28,7 +28,7 @@ def x1_mean(z1: Array, z2: Array, C: float, x1_form: str) -> Array:
         return C * (1 - 2 * z1) * (1 - 2 * z2)
     if x1_form == "printed":
         return C * z1 * (1 - 2 * z2)
-    raise ValueError(f"x1_form must be 'orthogonal' or 'printed', not {x1_form!r}")
+    raise ss.StudyError(f"x1_form must be 'orthogonal' or 'printed', not {x1_form!r}")
 
 
 def x2_probability(x1: Array, z1: Array, z2: Array) -> Array:
@@ -40,11 +40,11 @@ def x2_probability(x1: Array, z1: Array, z2: Array) -> Array:
 def z_covariance(d: int, rho: float, z_variance: float) -> Array:
     """Of the normal law that is truncated to the unit cube."""
     if not 2 <= d <= _MAX_COVARIATES:
-        raise ValueError(f"d must lie between 2 and {_MAX_COVARIATES}, not {d}")
+        raise ss.StudyError(f"d must lie between 2 and {_MAX_COVARIATES}, not {d}")
     if not -1 / (d - 1) < rho < 1:
-        raise ValueError(f"rho must lie strictly between {-1 / (d - 1):g} and 1 when d = {d}, not {rho}")
+        raise ss.StudyError(f"rho must lie strictly between {-1 / (d - 1):g} and 1 when d = {d}, not {rho}")
     if not 0 < z_variance <= 1:
-        raise ValueError(f"z_variance must be positive and at most 1, not {z_variance}")
+        raise ss.StudyError(f"z_variance must be positive and at most 1, not {z_variance}")
     return z_variance * ((1 - rho) * np.eye(d) + rho)
 
 
@@ -80,7 +80,7 @@ def draw(
     z = _draw_z(rng, n, z_covariance(d, rho, z_variance))
     x = [rng.normal(0, u_variance**0.5, n) + x1_mean(z[0], z[1], C, x1_form)]
     if len(coefficients(beta)["beta"]) == 2:
-        x.append(rng.random(n) < x2_probability(x[0], z[0], z[1]))
+        x.append((rng.random(n) < x2_probability(x[0], z[0], z[1])).astype(float))
     X = np.array(x).T
     curves = np.sin(2 * np.pi * (z[:2] - 0.5)).sum(axis=0) + (z[1] - 0.5) + (z[2:] ** 2).sum(axis=0)
     return Data(intercept + X @ beta + curves + error.rvs(size=n, random_state=rng), X, z.T)
@@ -89,7 +89,7 @@ def draw(
 def coefficients(beta: Sequence[float]) -> dict[str, Sequence[float]]:
     """The truth."""
     if np.shape(beta) not in ((1,), (2,)):
-        raise ValueError(f"beta must be a list of one or two coefficients, not {beta}")
+        raise ss.StudyError(f"beta must be a list of one or two coefficients, not {beta}")
     return {"beta": beta}
 
 

@@ -126,7 +126,7 @@ def test_too_small_a_bandwidth_fails_its_own_point_only():
     ],
 )
 def test_a_design_that_does_not_exist_is_refused(changes, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ss.StudyError, match=message):
         draw(**changes)
 
 

@@ -17,6 +17,7 @@ from numpy.polynomial.hermite_e import hermeval
 from simstudy.estimators.inputs import Array
 from simstudy.estimators.partially_linear.backfitting import backfit
 from simstudy.estimators.partially_linear.margins import (
+    MAX_GRID_POINTS,
     SMALLEST_BANDWIDTH,
     build_margins,
     subtract_curve,
@@ -27,8 +28,9 @@ from simstudy.estimators.partially_linear.sample import Sample
 
 _FREEDOM = 2 / 5
 _RUNG = math.sqrt(2)
-_GRID_POINTS = 4_000  # of all covariates together
-_SCORED_ROWS = 4_000  # PL's criterion is evaluated at no more observations than this
+_GRID_POINTS = 3_000  # for all covariates together, and a hundred more for each
+_MOST_SEARCHED = 20  # covariates of PL, whose search costs d² smooths
+_SCORED_ROWS = 2_000  # PL's criterion is evaluated at no more observations than this
 _BATCH = 500_000  # rows × candidates held in memory at once
 
 
@@ -43,6 +45,15 @@ def _ladder(top: float, bottom: float) -> Array:
     return top / _RUNG ** np.arange(math.ceil(math.log(top / bottom, _RUNG)) + 1)
 
 
+def _candidates(z: Array, name: Any) -> Array:
+    """SAM's candidates for one covariate, from well above a rule of thumb to far below it."""
+    rate = len(z) ** (-1 / 5)
+    narrow = _robust_scale(z) * rate
+    if narrow < SMALLEST_BANDWIDTH:
+        raise ValueError(f"column {name!r} of Z has outliers too far from its bulk; transform or drop them")
+    return _ladder(4 * z.std() * rate, max(narrow / 16, _RUNG * SMALLEST_BANDWIDTH))
+
+
 def _best(squares: Array, spent: Array, allowed: Any) -> int:
     """The allowed candidate of least criterion, from sums of squares (K, p + 1). Ties go to the earlier."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -55,7 +66,7 @@ def _smooth_alone(z: Array, columns: Array, candidates: Array) -> tuple[Array, A
     """For each bandwidth on one covariate: the residual sums of squares, tr S and the grid's size."""
     margins = build_margins(z[None], np.zeros(len(candidates), np.intp), candidates, columns)
     squares, left = np.full((len(candidates), len(columns)), np.nan), np.empty(len(z))
-    for m in np.flatnonzero(margins.size <= _GRID_POINTS):
+    for m in np.flatnonzero(margins.size <= MAX_GRID_POINTS):
         for c, values in enumerate(columns):
             subtract_curve(margins.position[m], margins.root_mass[m], margins.moments[m, c], values, left)
             squares[m, c] = left @ left
@@ -85,26 +96,27 @@ def _partial_residuals(sample: Sample, shares: Array) -> Iterator[Array]:
 
 
 def additive_bandwidths(sample: Sample) -> Array:
-    """SAM's bandwidths: from a pilot fit, twice choose each by smoothing its partial residuals alone."""
+    """SAM's bandwidths: each chosen on its partial residuals, coarsely after a pilot fit, then finely."""
     d, n = sample.unit_z.shape
-    rate, allowance = n ** (-1 / 5), np.array([_FREEDOM * n, _GRID_POINTS])
-    ladders = [
-        _ladder(4 * z.std() * rate, max(_robust_scale(z) * rate / 16, _RUNG * SMALLEST_BANDWIDTH))
-        for z in sample.unit_z
-    ]
+    allowance = np.array([_FREEDOM * n, min(_GRID_POINTS + 100 * d, MAX_GRID_POINTS)])
+    ladders = [_candidates(z, name) for z, name in zip(sample.unit_z, sample.z_names, strict=True)]
     shares, costs = np.empty(d), np.empty((d, 2))
     for j, z in enumerate(sample.unit_z):
         shares[j], costs[j] = _best_alone(z, sample.columns, ladders[j][2:3], allowance / (2 * d))
-    for _ in range(2):
+    for is_coarse in (True, False):
         for j, partial in enumerate(_partial_residuals(sample, shares)):
+            nearest = np.abs(np.log(ladders[j] / shares[j])).argmin()
+            rungs = ladders[j][::2] if is_coarse else ladders[j][max(nearest - 1, 0) : nearest + 3]
             spare = allowance - costs.sum(axis=0)
-            shares[j], costs[j] = _best_alone(sample.unit_z[j], partial, ladders[j], costs[j] + spare / 2)
+            shares[j], costs[j] = _best_alone(sample.unit_z[j], partial, rungs, costs[j] + spare / 2)
     return shares * sample.width
 
 
 def kernel_bandwidths(sample: Sample) -> Array:
     """PL's bandwidths: the best common multiple of the covariates' scales, then each varied in turn."""
     d, n = sample.unit_z.shape
+    if d > _MOST_SEARCHED:
+        raise ValueError(f"PL chooses bandwidths for at most {_MOST_SEARCHED} columns of Z, not for {d}")
     scored = pack(sample.unit_z).order[:: math.ceil(n / _SCORED_ROWS)]
 
     def best(candidates: Array) -> Array:

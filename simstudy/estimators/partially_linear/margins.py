@@ -94,9 +94,7 @@ def _weigh(margins: Margins, m: int, columns: Array) -> None:
         start = lane_start(position[i], size)
         row = kernel_lanes(start, position[i], inverse_reach) * load(weight, (start,))
         row_scale[i] = 1 / total(row)
-    for i in range(len(position)):
-        start = lane_start(position[i], size)
-        row = kernel_lanes(start, position[i], inverse_reach) * load(weight, (start,)) * row_scale[i]
+        row = row * row_scale[i]
         add_to(mass, (start,), row)
         for c in range(len(columns)):
             add_to(moments, (c, start), row * columns[c, i])
