@@ -88,6 +88,8 @@ def _driver(study: Study, settings: Settings, command: Sequence[str] = ()) -> Dr
         raise StudyError(f"the study must be an ss.Study, not {study!r:.80}; ss.run_config runs a YAML file")
     if not isinstance(settings.progress, bool):
         raise StudyError(f"progress must be true or false, not {settings.progress!r}")
+    if not isinstance(settings.out, str | os.PathLike | None) or settings.out == "":
+        raise StudyError(f"out must be a folder's path, not {settings.out!r}")
     choice = choose(settings.backend, settings.workers, settings.timeout)
     shard, targets = Shard.read(settings.shard), read_targets(settings.target_mcse)
     if settings.out is None and settings.shard is not None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from hydra import compose, initialize_config_module
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
@@ -40,7 +41,7 @@ class Composed:
 
 def compose_study(source: str, overrides: Sequence[str]) -> Composed:
     """``source`` is a shipped study's name or a YAML file's path."""
-    with _hydra_errors(), initialize_config_module(catalogue.CONF, version_base="1.3"):
+    with _hydra():
         for_groups = [text for text in overrides if _chooses_group(text)]
         changes = [_parse(text) for text in overrides if text not in for_groups]
         folders: list[Path] = []
@@ -49,8 +50,13 @@ def compose_study(source: str, overrides: Sequence[str]) -> Composed:
         else:
             path = _find_file(source)
             config, name = _from_file(path, for_groups, folders, ()), path.stem
+        for key, value, _ in changes:
+            if key.partition(".")[0] == "smoke":
+                config = apply_override(config, key, value, True, _shipped_level)
         config = _with_profile(config, name, changes)
         for key, value, may_add in changes:
+            if key.startswith("constants.") and not may_add:  # nothing later would notice a misspelling
+                require_known("constant", [key.split(".")[1]], config.get("constants") or {})
             config = _backend_expanded(
                 apply_override(config, key, value, may_add, _shipped_level), key == "backend"
             )
@@ -61,11 +67,16 @@ def compose_study(source: str, overrides: Sequence[str]) -> Composed:
 
 
 @contextmanager
-def _hydra_errors() -> Iterator[None]:
+def _hydra() -> Iterator[None]:
+    """Hydra is a singleton, and the caller may be a Hydra application."""
+    callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
     try:
-        yield
+        with initialize_config_module(catalogue.CONF, version_base="1.3"):
+            yield
     except (HydraException, OmegaConfBaseException) as error:
         raise StudyError(str(error).partition("\nConfig search path")[0].strip()) from None
+    finally:
+        GlobalHydra.instance().hydra = callers
 
 
 def _find_file(source: str) -> Path:
@@ -124,8 +135,8 @@ def _from_file(
     body = read_yaml(path)
     folders.append(path.parent)
     defaults = body.pop("defaults", None) or []
-    if not isinstance(defaults, list):
-        raise StudyError(f"defaults in {path} must be a list, as in defaults: [efficiency_gain]")
+    if not isinstance(defaults, list) or not all(isinstance(entry, str | dict) for entry in defaults):
+        raise StudyError(f"defaults in {path} must be a list of names, as in defaults: [efficiency_gain]")
     layers, for_hydra = [], list[Any]()
     for entry in defaults:
         if not isinstance(entry, str):
@@ -158,6 +169,8 @@ def _with_profile(config: dict[str, Any], name: str, changes: list[tuple[str, An
     config = {"seed": 0, "backend": "joblib", **config, "out": folder, "profile": profile}
     if profile != "full":
         require_known("profile", [profile], catalogue.options("profile"))
+        if not isinstance(config.get("smoke") or {}, dict):
+            raise StudyError(f"smoke must hold settings, as in smoke: {{reps: 5}}, not {config['smoke']!r}")
         own_reps, settings = config.get("reps"), _from_groups([{"profile": profile}])
         if isinstance(own_reps, int):
             settings["reps"] = min(own_reps, settings["reps"])

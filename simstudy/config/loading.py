@@ -28,8 +28,6 @@ class Configured:
     def settings(self) -> Settings:
         if self.config.get("reps") is None:
             raise StudyError("the config has no reps; add it, or give it as reps=1000")
-        if not isinstance(self.config["out"], str | None) or self.config["out"] == "":
-            raise StudyError(f"out must be a folder's path, not {self.config['out']!r}")
         return Settings(**{key: self.config[key] for key in RUN_KEYS if key in self.config})
 
     def run(self) -> Results:

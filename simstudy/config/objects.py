@@ -18,10 +18,11 @@ def modules_from(folders: Sequence[Path]) -> Iterator[None]:
     """Let modules beside a study file be imported, now and later from inside its functions."""
     for folder in reversed(folders):
         sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-        for path in folder.glob("*.py"):  # another study's module of the same name
-            loaded = sys.modules.get(path.stem)
-            if loaded is not None and is_users_module(loaded) and _is_elsewhere(loaded, path):
-                del sys.modules[path.stem]
+        tops = {name for name in sys.modules if "." not in name and name != "__main__"}
+        for top in tops & {path.stem for path in folder.iterdir()}:  # another study's module of the same name
+            if is_users_module(sys.modules[top]) and _is_shadowed(top, folder):
+                for name in [name for name in sys.modules if name.partition(".")[0] == top]:
+                    del sys.modules[name]
     importlib.invalidate_caches()
     # A .pyc would hide an edit of the same length that was made within the same second.
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -31,8 +32,14 @@ def modules_from(folders: Sequence[Path]) -> Iterator[None]:
         sys.dont_write_bytecode = before
 
 
-def _is_elsewhere(module: Any, path: Path) -> bool:
-    return Path(getattr(module, "__file__", None) or "").resolve() != path.resolve()
+def _is_shadowed(name: str, folder: Path) -> bool:
+    """Whether the folder has a module or package of this name, but the one that is loaded is another."""
+    if not ((folder / f"{name}.py").exists() or any((folder / name).glob("*.py"))):
+        return False
+    own = {(folder / name).resolve(), (folder / f"{name}.py").resolve()}
+    loaded = [module for full, module in sys.modules.items() if full.partition(".")[0] == name]
+    files = [Path(file).resolve() for module in loaded if (file := vars(module).get("__file__"))]
+    return name in sys.builtin_module_names or any(own.isdisjoint([file, *file.parents]) for file in files)
 
 
 def locate(where: str, path: Any) -> Any:
@@ -44,7 +51,7 @@ def locate(where: str, path: Any) -> Any:
     if found is None:
         beside = sorted(file.stem for file in Path(sys.path[0]).glob("*.py"))
         raise StudyError(f"{where}: cannot import {path}: {unknown('module', first, beside)}")
-    if (own := Path(sys.path[0], f"{first}.py")).exists() and _is_elsewhere(found, own):
+    if (own := Path(sys.path[0], f"{first}.py")).exists() and _is_shadowed(first, own.parent):
         raise StudyError(f"{where}: {own} has the name of a module that is already loaded; rename the file")
     for part in rest:
         inner = getattr(found, part, None)

@@ -3,16 +3,15 @@
 import os
 import random
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from simstudy.study.seeds import HashedSeed
+from simstudy.study.seeds import GLOBAL_GENERATORS, HashedSeed
 
-GLOBAL_GENERATORS = (np.random.normal.__self__, random.random.__self__)  # type: ignore[attr-defined]
 GENERATOR_TYPES = (np.random.BitGenerator, np.random.RandomState, random.Random)
 # More threads change the last bits, and cost many times the CPU beside other workers.
 ONE_THREAD = dict.fromkeys(
@@ -31,20 +30,27 @@ _NUMPY_ERRORS: Any = {"divide": "warn", "over": "warn", "under": "ignore", "inva
 class Ambient:
     """The global generators, those that the study's code holds, and NumPy's and Python's warning settings."""
 
-    def __init__(self, generators: Sequence[Any]) -> None:
-        self._generators = [*GLOBAL_GENERATORS, *generators]
+    def __init__(self, held: Mapping[str, Sequence[Any]]) -> None:
+        self._held = held
         self._filters: list[Any] = []
         self.warnings: list[str] = []
 
-    def reset(self, key: bytes, rep: int) -> None:
-        """Make it all a function of the stream's key and the replication."""
-        for index, generator in enumerate(self._generators):
-            seed: Any = HashedSeed(b"ambient%d:%d:" % (index, rep) + key)
-            if isinstance(generator, np.random.BitGenerator):
-                generator.state = type(generator)(seed).state
-            else:
-                words = seed.generate_state(4, np.uint64)
-                generator.seed(words.tobytes() if isinstance(generator, random.Random) else words.view("<u4"))
+    def seed(self, key: bytes, rep: int, owners: Sequence[str] = ()) -> None:
+        """Make the global generators and the owners' a function of the stream's key and the replication."""
+        for owner, generators in [(None, GLOBAL_GENERATORS), *((o, self._held.get(o, ())) for o in owners)]:
+            for index, generator in enumerate(generators):
+                seed: Any = HashedSeed(repr((owner, index, rep)).encode() + key)
+                if isinstance(generator, np.random.BitGenerator):
+                    generator.state = type(generator)(seed).state
+                else:
+                    words = seed.generate_state(4, np.uint64)
+                    generator.seed(
+                        words.tobytes() if isinstance(generator, random.Random) else words.view("<u4")
+                    )
+
+    def reset(self, key: bytes, rep: int, owners: Sequence[str] = ()) -> None:
+        """Seed, and undo any change to the warning settings."""
+        self.seed(key, rep, owners)
         np.seterr(**_NUMPY_ERRORS)
         if warnings.filters != self._filters:
             warnings.resetwarnings()
@@ -54,7 +60,7 @@ class Ambient:
             self._filters = list(warnings.filters)
 
     def generator_states(self) -> list[Any]:
-        return [_comparable(_state(generator)) for generator in self._generators]
+        return [_comparable(_state(generator)) for generator in GLOBAL_GENERATORS]
 
     def snapshot(self) -> list[Any]:
         return [self.generator_states(), np.geterr(), list(warnings.filters)]
@@ -62,14 +68,15 @@ class Ambient:
     @contextmanager
     def borrowed(self, collect_warnings: bool = True) -> Iterator[None]:
         """Collect warnings in :attr:`warnings`, and put everything back afterwards."""
-        states = [_state(generator) for generator in self._generators]
+        held = [g for generators in self._held.values() for g in generators if isinstance(g, GENERATOR_TYPES)]
+        states = [(generator, _state(generator)) for generator in (*GLOBAL_GENERATORS, *held)]
         with warnings.catch_warnings(), np.errstate():
             if collect_warnings:
                 warnings.showwarning = self._note
             try:
                 yield
             finally:
-                for generator, state in zip(self._generators, states, strict=True):
+                for generator, state in states:
                     _restore(generator, state)
 
     def _note(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:

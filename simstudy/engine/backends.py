@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import joblib
 
 from simstudy.engine.ambient import one_thread
+from simstudy.engine.compiled import one_numba_thread, refresh
 from simstudy.engine.plan import Plan
 from simstudy.engine.runner import Runner
 from simstudy.engine.shipping import Shipment, pack_study
@@ -101,7 +102,8 @@ class _Serial:
 
 @contextmanager
 def _serial(plan: Plan) -> Iterator[Backend]:
-    with one_thread():
+    refresh(plan.survey.met.compiled, plan.survey.digest())
+    with one_thread(), one_numba_thread(plan.survey.met.compiled):
         yield _Serial(plan)
 
 

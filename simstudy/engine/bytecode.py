@@ -21,6 +21,7 @@ class Reading(NamedTuple):
     text: str
     references: tuple[tuple[str, ...], ...]
     imports: tuple[Import, ...]
+    strings: tuple[str, ...]
 
 
 @lru_cache(maxsize=4096)
@@ -30,6 +31,7 @@ def read_code(code: CodeType) -> Reading:
     lines = [repr((arity, code.co_varnames, code.co_exceptiontable))]
     references: list[tuple[str, ...]] = []
     imports: list[Import] = []
+    strings: list[str] = []
     in_chain = False
     for index, instruction in enumerate(instructions):
         name, argument = instruction.opname, instruction.argval
@@ -40,6 +42,9 @@ def read_code(code: CodeType) -> Reading:
             argument = inner.text
             references += inner.references
             imports += inner.imports
+            strings += inner.strings
+        elif name == "LOAD_CONST" and isinstance(argument, str):
+            strings.append(argument)
         if name == "STORE_NAME" and argument in ("__firstlineno__", "__doc__"):  # in a class body
             lines.pop()
         lines.append(f"{name} {_constant(argument)}")
@@ -52,7 +57,9 @@ def read_code(code: CodeType) -> Reading:
                 Import(argument, instructions[index - 2].argval, instructions[index - 1].argval or ())
             )
         in_chain = name in _LOADS_GLOBAL or (in_chain and name in _LOADS_ATTRIBUTE)
-    return Reading("\n".join(lines), tuple(dict.fromkeys(references)), tuple(dict.fromkeys(imports)))
+    return Reading(
+        "\n".join(lines), tuple(dict.fromkeys(references)), tuple(dict.fromkeys(imports)), tuple(strings)
+    )
 
 
 def _constant(value: Any) -> str:

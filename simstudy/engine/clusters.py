@@ -14,6 +14,7 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from distributed import Client, KilledWorker, LocalCluster, Status
+from distributed.deploy import Cluster
 
 from simstudy.engine.libraries import PYTHON
 from simstudy.engine.progress import tell
@@ -135,7 +136,11 @@ def open_cluster(
 ) -> Iterator[DaskBackend]:
     patience = positive("backend.patience", options.pop("patience", _PATIENCE.get(name, _PATIENCE["batch"])))
     with contextlib.ExitStack() as stack:
-        if client is None and "address" in options:
+        if isinstance(client, Cluster):
+            client = stack.enter_context(Client(client, set_as_default=False))
+        elif client is not None and client.status != "running":
+            raise StudyError(f"the Dask client is {client.status}; pass one that is running")
+        elif client is None and "address" in options:
             client = stack.enter_context(_join(options["address"], patience))
         elif client is None:
             cluster = _local_cluster(workers) if name == "dask" else _batch_cluster(name, options)
@@ -150,7 +155,7 @@ def open_cluster(
 
 def _join(address: str, patience: float) -> Any:
     try:
-        return Client(address, timeout=min(patience, 30), set_as_default=False)
+        return Client(address, timeout=min(5 + patience, 30), set_as_default=False)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         raise StudyError(f"cannot join the Dask scheduler at {address}: {error}") from None
 

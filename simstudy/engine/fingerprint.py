@@ -5,22 +5,27 @@ Users' code, and simstudy's own estimators and studies, are followed; a library 
 
 import copyreg
 import functools
+import gc
 import hashlib
 import importlib
 import importlib.util
 import random
+import re
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from simstudy.engine.ambient import GENERATOR_TYPES, GLOBAL_GENERATORS
+from simstudy.engine.ambient import GENERATOR_TYPES
 from simstudy.engine.bytecode import Import, read_code
+from simstudy.engine.compiled import is_compiled
 from simstudy.engine.libraries import is_users_module, is_users_path, library_versions
+from simstudy.study.seeds import GLOBAL_GENERATORS
 
 _FOLLOWED = ("simstudy.estimators", "simstudy.studies")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
@@ -28,6 +33,8 @@ _CLASS_BOOKKEEPING = {
     *("__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__annotations__", "_abc_impl"),
     *("__dataclass_fields__", "__dataclass_params__", "__slotnames__", "__orig_bases__", "__parameters__"),
 }
+# A bare name in a formula is a column of the data, unless it is written as a constant.
+_IN_FORMULA = re.compile(r"@(\w+)|(?<![\w.])(?:(\w+)[(.]|([A-Z][A-Z_]+\d*)\b)")
 _ABSENT = "<absent>"
 
 
@@ -42,13 +49,35 @@ def _is_followed(module_name: Any) -> bool:
     return module is None or is_users_module(module)
 
 
+@dataclass
+class Met:
+    """What walks came across: the followed modules, the globals read in each of the users' namespaces (by
+    its id), and the users' Numba functions, callees first."""
+
+    modules: set[str] = field(default_factory=set)
+    globals: dict[int, tuple[dict[str, Any], dict[str, Any]]] = field(default_factory=dict)
+    compiled: list[Any] = field(default_factory=list)
+
+    def read(self, namespace: dict[str, Any], **values: Any) -> None:
+        if _is_users(namespace):
+            self.globals.setdefault(id(namespace), (namespace, {}))[1].update(values)
+
+
+def _is_users(namespace: dict[str, Any]) -> bool:
+    name = str(namespace.get("__name__"))
+    return name.partition(".")[0] != "simstudy" and _is_followed(name)
+
+
 class Fingerprint:
     """Walks objects. ``parts`` gathers a digest for each named thing met, so a change can be named."""
 
-    def __init__(self) -> None:
+    def __init__(self, met: Met | None = None) -> None:
+        self.met = met or Met()
         self.parts: dict[str, str] = {}
         self.libraries = {"numpy"}
-        self.users_modules: set[str] = set()
+        self._formula_names: set[str] = set()
+        self._namespaces: dict[int, dict[str, Any]] = {}
+        self._has_compiled = self._names_random = False
         self.generators: list[Any] = []
         self._seen: dict[Any, tuple[str, Any]] = {}
 
@@ -58,6 +87,23 @@ class Fingerprint:
         except RecursionError:  # in doubt, recompute
             self.parts[f"{name} (too deeply nested to compare)"] = uuid.uuid4().hex
 
+    def follow_formulas(self, levels: Iterable[Any]) -> None:
+        """Add the globals that are named only in text, as in ``"y ~ f(x)"`` and ``query("x > @CUT")``."""
+        for level in levels:
+            self._note_text(level)
+        for namespace in list(self._namespaces.values()):
+            for name in sorted(self._formula_names & namespace.keys()):
+                self.add(f"{namespace.get('__name__')}.{name} in a formula", namespace[name])
+                self.met.read(namespace, **{name: namespace[name]})
+
+    def _note_text(self, text: Any) -> None:
+        if isinstance(text, str) and ("~" in text or "@" in text):
+            self._formula_names.update(name for found in _IN_FORMULA.findall(text) for name in found if name)
+
+    @property
+    def may_draw_in_numba(self) -> bool:
+        return self._has_compiled and self._names_random
+
     def versions(self) -> dict[str, str]:
         return library_versions(self.libraries)
 
@@ -66,6 +112,7 @@ class Fingerprint:
 
     def _token(self, thing: Any) -> str:
         if type(thing) in _PLAIN:
+            self._note_text(thing)
             return hex(thing) if type(thing) is int else repr(thing)
         if id(thing) in self._seen:
             return self._seen[id(thing)][0]
@@ -125,7 +172,7 @@ class Fingerprint:
         name = module.__name__
         if not (name.startswith(_FOLLOWED) or is_users_module(module)):
             return self._library_name(name, "")
-        self.users_modules.add(name)
+        self.met.modules.add(name)
         path = vars(module).get("__file__") or ""
         if path.endswith((".so", ".pyd")):
             return self._part(name, id(module), lambda: hashlib.sha256(Path(path).read_bytes()).hexdigest())
@@ -138,6 +185,7 @@ class Fingerprint:
 
     def _global(self, namespace: dict[str, Any], name: str) -> str:
         value = namespace[name]
+        self.met.read(namespace, **{name: value})
         if isinstance(value, FunctionType | type | ModuleType):
             return f"{name}={self._token(value)}"
         return self._part(
@@ -147,22 +195,26 @@ class Fingerprint:
     def _reference(self, namespace: dict[str, Any], chain: tuple[str, ...]) -> str:
         """``helpers.trim`` depends on that one name, not on the whole of ``helpers``."""
         name, *attributes = chain
+        self._names_random |= "random" in chain
         if name in ("globals", "eval", "exec") and name not in namespace:
             return self._whole(namespace)
         if name not in namespace:
             return _ABSENT
         module = namespace[name]
+        self.met.read(namespace, **{name: module})
         if not (attributes and isinstance(module, ModuleType)) or attributes[0] == "__dict__":
             return self._global(namespace, name)
         if not (module.__name__.startswith(("simstudy", *_FOLLOWED)) or is_users_module(module)):
             return self._library_name(module.__name__, "")
-        self.users_modules.add(module.__name__)
+        self.met.modules.add(module.__name__)
         version = f"{module.__name__}.__version__"
         if "__version__" in vars(module) and is_users_module(module):
             self.parts[version] = str(module.__version__)
         if attributes[0] not in vars(module) or module.__name__ == "simstudy":  # loaded on first use
             found = {"__name__": module.__name__, attributes[0]: getattr(module, attributes[0], _ABSENT)}
             self._seen[id(found)] = ("", found)
+            if hasattr(module, attributes[0]):
+                self.met.read(vars(module), **{attributes[0]: found[attributes[0]]})
             return self._reference(found, tuple(attributes))
         return self._reference(vars(module), tuple(attributes))
 
@@ -188,7 +240,8 @@ class Fingerprint:
             __import__(name, fromlist=statement.names)
         except ImportError:
             return _ABSENT
-        holder = {"module": sys.modules[name]}
+        holder = {"__name__": "simstudy", "module": sys.modules[name]}
+        self.met.read(vars(sys.modules[name]))
         return ",".join(self._reference(holder, ("module", n)) for n in statement.names) or self._token(
             holder["module"]
         )
@@ -208,17 +261,22 @@ class Fingerprint:
 
         def describe() -> str:
             reading = read_code(code)
+            for text in reading.strings:
+                self._note_text(text)
             references = [self._reference(namespace, chain) for chain in reading.references]
             imports = [self._import(statement, namespace.get("__package__")) for statement in reading.imports]
             return digest(reading.text, own_values(), *references, *imports)
 
-        self.users_modules.add(str(home))
+        self.met.modules.add(str(home))
+        if _is_users(namespace):
+            self._namespaces[id(namespace)] = namespace
+            self.met.read(namespace)
         return self._part(f"{home}.{code.co_qualname}", id(function), describe)
 
     def _class(self, kind: type) -> str:
         if not _is_followed(kind.__module__):
             return self._library_name(kind.__module__, kind.__qualname__)
-        self.users_modules.add(kind.__module__)
+        self.met.modules.add(kind.__module__)
         members = {name: value for name, value in vars(kind).items() if name not in _CLASS_BOOKKEEPING}
         return self._part(
             f"{kind.__module__}.{kind.__qualname__}", id(kind), lambda: self._tokens(kind.__bases__, members)
@@ -239,7 +297,11 @@ class Fingerprint:
         if isinstance(thing, BuiltinFunctionType):
             return self._tokens(thing.__qualname__, thing.__self__)
         if isinstance(thing, np.ufunc):
-            return self._library_name("numpy" if hasattr(np, thing.__name__) else "scipy", thing.__name__)
+            inside = [part for part in gc.get_referents(thing) if callable(part)]  # what frompyfunc wraps
+            home = "numpy" if inside or hasattr(np, thing.__name__) else "scipy"
+            return self._library_name(home, thing.__name__) + self._tokens(*inside)
+        if isinstance(thing, functools.partial):
+            return self._tokens(thing.func, thing.args, thing.keywords)
         attributes = getattr(thing, "__dict__", {})
         if "__wrapped__" in attributes and not _is_followed(kind.__module__):
             # A cache or a compiler around a function. Its options count; what it has stored does not.
@@ -249,7 +311,11 @@ class Fingerprint:
                 if name in ("targetoptions", "otypes", "signature")
                 or (name[0] != "_" and type(value) in (bool, int, float))
             }
-            return self._tokens(kind, attributes["__wrapped__"], options)
+            token = self._tokens(kind, attributes["__wrapped__"], options)
+            if is_compiled(thing) and _is_users(thing.py_func.__globals__):
+                self._has_compiled = True
+                self.met.compiled.append(thing)
+            return token
         try:
             reducer = copyreg.dispatch_table.get(kind)
             reduced = reducer(thing) if reducer else thing.__reduce_ex__(4)

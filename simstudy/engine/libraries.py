@@ -36,6 +36,10 @@ def is_users_module(module: ModuleType) -> bool:
     return names.get("__spec__") is None and module.__name__ not in sys.stdlib_module_names
 
 
+def is_users_name(name: str) -> bool:
+    return name in sys.modules and is_users_module(sys.modules[name])
+
+
 @cache
 def _distributions_by_module() -> dict[str, list[str]]:
     return dict(importlib.metadata.packages_distributions())

@@ -8,72 +8,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from simstudy.engine.fingerprint import Fingerprint, digest
-from simstudy.engine.libraries import PYTHON, installed_version
+import numpy as np
+
+from simstudy.engine.ambient import Ambient, one_thread
+from simstudy.engine.fingerprint import digest
+from simstudy.engine.libraries import installed_version
+from simstudy.engine.recorder import user_traceback
+from simstudy.engine.survey import Survey, code_of
 from simstudy.engine.work import Workload
 from simstudy.store.manifest import EstimatorEntry, Manifest, Point, ScenarioEntry
+from simstudy.study.binding import OfScenario
 from simstudy.study.design import Setting
 from simstudy.study.errors import StudyError, require_known
 from simstudy.study.limits import require_within_limit
+from simstudy.study.seeds import stream_key
 from simstudy.study.study import Model, Study
 from simstudy.study.truth import Truth, by_label, distance_label, read_truth
-
-# Raise this with any change to the streams, or to how fits are recorded: it retires every stored result.
-_ENGINE = "1"
-
-
-class Survey:
-    """Fingerprints a model, and notes on the way what workers will need."""
-
-    def __init__(self, model: Model) -> None:
-        self.generators: dict[int, Any] = {}
-        self.users_modules: set[str] = set()
-        self.versions: dict[str, str] = {}
-        self._objects: dict[int, str] = {}
-        shared = {"the DGP": model.dgp}
-        if model.truth_needs_data:
-            shared["the truth"] = model.truth  # type: ignore[assignment]
-        shared |= {f"the loss {name}": loss for name, loss in sorted(model.losses.items())}
-        common = self._parts(shared) | {"Python": PYTHON, "simstudy's engine": _ENGINE}
-        self.parts: dict[str, dict[str, str]] = {}
-        for name, estimator in model.estimators.items():
-            own = self._parts({"the estimator": estimator.fit})
-            # Two lambdas or closures can share a name; neither may hide the other.
-            self.parts[name] = common | {k if common.get(k, v) == v else f"{k} ": v for k, v in own.items()}
-        self.inputs = [self.objects_in(scenario) for scenario in model.scenarios]
-        grids = {id(points): points for estimator in model.estimators.values() for points in estimator.points}
-        self.points = {key: [self._point(point) for point in points] for key, points in grids.items()}
-
-    def _parts(self, things: dict[str, Any]) -> dict[str, str]:
-        fingerprint = Fingerprint()
-        for name, thing in things.items():
-            fingerprint.add(name, thing)
-        self.generators |= {id(generator): generator for generator in fingerprint.generators}
-        self.users_modules |= fingerprint.users_modules
-        self.versions |= fingerprint.versions()
-        return fingerprint.all_parts()
-
-    def objects_in(self, setting: Setting) -> str:
-        """The levels exactly, where their labels leave something out: an object, or 1 against 1.0."""
-        described = []
-        for name, level in sorted(setting.levels.items()):
-            if not level.is_plain and id(level.value) not in self._objects:
-                self._objects[id(level.value)] = code_of(self._parts({"level": level.value}))
-            described.append(
-                f"{name}={level.key!r}" + ("" if level.is_plain else f"#{self._objects[id(level.value)]}")
-            )
-        return ",".join(described)
-
-    def _point(self, point: Setting) -> Point:
-        return Point(self.objects_in(point), point.keys)
-
-    def digest(self) -> str:
-        points = [point.id for grid in self.points.values() for point in grid]
-        return digest(*map(code_of, self.parts.values()), *self.inputs, *points)
-
-
-def code_of(parts: dict[str, str]) -> str:
-    return digest(*(f"{name}={value}" for name, value in sorted(parts.items())))
 
 
 @dataclass(frozen=True)
@@ -88,7 +38,7 @@ def make_plan(study: Study, reps: int, seed: int, command: Sequence[str] = ()) -
     fits_per_rep = sum(len(points) for estimator in model.estimators.values() for points in estimator.points)
     require_within_limit("fits", fits_per_rep * reps)
     survey = Survey(model)
-    truths = [] if model.truth_needs_data else [model.truth_in(scenario) for scenario in model.scenarios]
+    truths = [] if model.truth_needs_data else _in_each_scenario(model, "truth", model.truth)
     curves = _common_curves(truths)
     scenarios = [
         _scenario_entry(scenario, survey.inputs[index], truths[index] if truths else None, model)
@@ -125,7 +75,25 @@ def make_plan(study: Study, reps: int, seed: int, command: Sequence[str] = ()) -
             },
         },
     )
-    return Plan(Workload(model, manifest, truths, list(survey.generators.values())), survey)
+    return Plan(Workload(model, manifest, truths, survey.held), survey)
+
+
+def _in_each_scenario(model: Model, what: str, given: Truth | OfScenario) -> list[Truth]:
+    """With the global generators seeded, as a truth may itself be found by simulation."""
+    if isinstance(given, Truth):
+        return [given] * len(model.scenarios)
+    ambient, found = Ambient({}), []
+    with one_thread(), ambient.borrowed(collect_warnings=False):
+        for scenario in model.scenarios:
+            ambient.seed(stream_key(0, scenario, None) + b"truth", 0)
+            try:
+                found.append(read_truth(given(scenario.values), what))
+            except StudyError:
+                raise
+            except Exception as error:
+                where = scenario.label and f" at {scenario.label}"
+                raise StudyError(f"{what} failed{where}:\n{user_traceback(error).rstrip()}") from None
+    return found
 
 
 def _common_curves(truths: Sequence[Truth]) -> dict[str, list[float]]:
@@ -140,6 +108,10 @@ def _common_curves(truths: Sequence[Truth]) -> dict[str, list[float]]:
 def _scenario_entry(scenario: Setting, inputs: str, truth: Truth | None, model: Model) -> ScenarioEntry:
     if truth is None:
         return ScenarioEntry(scenario.keys, scenario.identity, digest(inputs), {})
+    if any(value is not None and np.isinf(value).any() for value in truth.values.values()):
+        raise StudyError(
+            f"the truth is infinite{scenario.label and ' at '}{scenario.label}; use None for unknown"
+        )
     values = {name: None if value is None else value.tolist() for name, value in truth.values.items()}
     scores = dict.fromkeys([*map(distance_label, truth.curves), *model.losses], 0.0)
     if clash := scores.keys() & values.keys():
@@ -171,8 +143,7 @@ def _estimator_entry(study: Study, name: str, survey: Survey) -> EstimatorEntry:
 
 def _theory(study: Study, name: str, estimands: set[str]) -> dict[str, Any]:
     values: list[Any] = []
-    for scenario in study.model.scenarios:
-        said = read_truth(study.predictions[name](scenario.values), f"theory.{name}")
+    for said in _in_each_scenario(study.model, f"theory.{name}", study.predictions[name]):
         labelled = by_label(said.values)
         if not said.is_named and list(labelled) == ["theta"]:
             values.append(labelled["theta"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.engine.returns import EstimandRecord, Fields, Malformed, Slot, shape_of
+from simstudy.engine.returns import EstimandRecord, Fields, Malformed, Slot, by_coefficient, shape_of
 from simstudy.store.chunk import (
     ERROR,
     INFERENCE,
@@ -62,6 +62,8 @@ class Recorder:
                     self._put_info(slot, entry)
                 else:
                     self._put(slot, name, entry)
+        elif self._lone is None and isinstance(returned, Estimate) and hasattr(returned.value, "iloc"):
+            self.put(slot, by_coefficient(returned))
         elif self._lone or _is_pure_test(returned):
             self._put(slot, self._lone or "test", returned)
         else:
@@ -118,6 +120,7 @@ class Recorder:
         value = self.truth.values.get(name)
         shape = shape_of(returned, slot) if value is None else value.shape
         record = self._records[name] = EstimandRecord(name, shape, self.slots, self.truth.curves.get(name))
+        record.fields.labels = self.truth.labels.get(name)
         return record
 
     def _put_info(self, slot: Slot, info: Any) -> None:
@@ -128,7 +131,12 @@ class Recorder:
                 number = float(value) if isinstance(value, int) else value
                 self._info.write(name, slot, number, may_be_one_number=True)
 
-    def score(self, truths: Sequence[Truth], losses: Mapping[str, Callable[[Any, Any], Any]]) -> None:
+    def score(
+        self,
+        truths: Sequence[Truth],
+        losses: Mapping[str, Callable[[Any, Any], Any]],
+        before_loss: Callable[[int], None],
+    ) -> None:
         """Add each curve's distance and each loss. ``truths`` has one entry a row, or one for all."""
         estimated = {name: record for name, record in self._records.items() if "estimate" in record.fields}
         with np.errstate(all="ignore"):
@@ -148,6 +156,7 @@ class Recorder:
                     for key, r in estimated.items()
                     if r.given[slot] == VALUE
                 }
+                before_loss(slot // self.points)
                 value = _loss(loss, estimates, truths[slot // self.points if len(truths) > 1 else 0])
                 if value is not None:
                     record.put(slot, value)
@@ -236,13 +245,16 @@ def _is_pure_test(returned: Any) -> bool:
 def _loss(loss: Callable[[Any, Any], Any], estimates: dict[str, np.ndarray], truth: Truth) -> Any:
     """None where the fit lacks an estimand that the loss reads."""
     truths = {name: None if value is None else value.copy()[()] for name, value in truth.values.items()}
+    has_failed = not all(np.isfinite(values).all() for values in estimates.values())
     try:
-        if truth.is_named:
-            return loss(estimates, truths)
-        return loss(estimates[LONE_ESTIMAND], truths[LONE_ESTIMAND])
+        value = (
+            loss(estimates, truths)
+            if truth.is_named
+            else loss(estimates[LONE_ESTIMAND], truths[LONE_ESTIMAND])
+        )
     except Exception as error:
         if isinstance(error, KeyError) and error.args and error.args[0] in truths.keys() - estimates.keys():
             return None
-        if not all(np.isfinite(values).all() for values in estimates.values()):
-            return np.nan
-        raise
+        if not has_failed:
+            raise
+    return np.nan if has_failed else value  # a loss such as ``error > 1`` would score NaN as a success

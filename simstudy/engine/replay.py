@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from simstudy.engine.ambient import Ambient, one_thread
 from simstudy.engine.calls import bind_dgp, bind_fit
-from simstudy.engine.copies import private_copy
-from simstudy.engine.plan import Survey
+from simstudy.engine.compiled import one_numba_thread, refresh
+from simstudy.engine.survey import Survey
+from simstudy.study.copies import private_copy
 from simstudy.study.design import select
 from simstudy.study.errors import StudyError, require_known, whole_number
 from simstudy.study.seeds import generator
@@ -46,17 +47,19 @@ def replay(
     }
     if variant is not None:
         require_known("variant", [variant], variants)
-    ambient = Ambient(list(Survey(model).generators.values()))
-    with one_thread(), ambient.borrowed(collect_warnings=False):
-        draw, key, _ = bind_dgp(model, seed, found[0])
-        ambient.reset(key, rep)
+    survey = Survey(model)
+    refresh(survey.met.compiled, survey.digest())
+    ambient = Ambient(survey.held)
+    with one_thread(), one_numba_thread(survey.met.compiled), ambient.borrowed(collect_warnings=False):
+        draw, key, _, owners = bind_dgp(model, seed, found[0])
+        ambient.reset(key, rep, owners)
         data = draw(generator(key, rep))
         if variant is None:
             return Replay(data, None)
         estimator, point = variants[variant]
-        fit, key, takes_rng = bind_fit(model, seed, found[0], estimator.name, [point])
+        fit, key, takes_rng, owners = bind_fit(model, seed, found[0], estimator.name, [point])
         own = private_copy(data)
-        ambient.reset(key, rep)
+        ambient.reset(key, rep, owners)
         returned = fit(own, rng=generator(key, rep)) if takes_rng else fit(own)
     if estimator.is_batched and isinstance(returned, list):
         returned = returned[0]

@@ -7,7 +7,7 @@ import numpy as np
 from simstudy.store.chunk import TEST_ONLY, VALUE
 from simstudy.study.errors import StudyError
 from simstudy.study.estimate import Curve, Estimate
-from simstudy.study.truth import read_numbers
+from simstudy.study.truth import read_numbers, text_index
 
 # One fit, or all the points of one batched call.
 Slot = int | slice
@@ -18,10 +18,14 @@ class Malformed(StudyError):
 
 
 class Fields(dict[str, np.ndarray]):
-    """Arrays of shape (slots, *shape), NaN until written, made when first used."""
+    """Arrays of shape (slots, *shape), NaN until written, made when first used.
+
+    With ``labels``, those of a pandas truth, pandas objects are matched by label.
+    """
 
     def __init__(self, slots: int, shape: tuple[int, ...], owner: str) -> None:
         self.slots, self.shape, self.owner = slots, shape, owner
+        self.labels: list[str] | None = None
 
     def __missing__(self, field: str) -> np.ndarray:
         values = self[field] = np.full((self.slots, *self.shape), np.nan)
@@ -49,6 +53,12 @@ class Fields(dict[str, np.ndarray]):
         self[field][slot] = values
 
     def numbers(self, field: str, given: Any) -> np.ndarray:
+        if self.labels and (labels := text_index(given)) and labels != self.labels:
+            if sorted(labels) != sorted(self.labels):
+                raise Malformed(
+                    f"the {field} of {self.owner} has the labels {labels}, but the truth has {self.labels}"
+                )
+            given = given.loc[self.labels]
         try:
             return read_numbers(f"the {field} of {self.owner}", given)
         except StudyError as error:
@@ -98,7 +108,7 @@ class EstimandRecord:
 
     def _limits(self, ci: Any, slot: Slot) -> tuple[Any, Any]:
         """From ``(lower, upper)``, or from an array with the two along its first or last axis."""
-        if isinstance(ci, tuple | list) and len(ci) == 2:
+        if isinstance(ci, tuple) and len(ci) == 2:
             return ci[0], ci[1]
         limits = self.fields.numbers("ci", ci)
         shape = self.shape if isinstance(slot, int) else (slot.stop - slot.start, *self.shape)
@@ -112,6 +122,21 @@ class EstimandRecord:
             "lower limits; "
             "give ci=(lower, upper)"
         )
+
+
+def by_coefficient(estimate: Estimate) -> dict[str, Any]:
+    """An Estimate of pandas objects, as statsmodels gives them, as one Estimate a label."""
+
+    def entry(field: Any, label: str) -> Any:
+        if isinstance(field, tuple):
+            return tuple(entry(limit, label) for limit in field)
+        return field.loc[label] if hasattr(field, "loc") else field
+
+    fields = (estimate.value, estimate.se, estimate.ci, estimate.p, estimate.df)
+    split = {label: Estimate(*(entry(field, label) for field in fields)) for label in estimate.value.index}
+    for one in split.values():
+        one.level, one.info = estimate.level, estimate.info
+    return split
 
 
 def shape_of(returned: Any, slot: Slot) -> tuple[int, ...]:

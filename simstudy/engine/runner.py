@@ -8,10 +8,10 @@ import numpy as np
 
 from simstudy.engine.ambient import Ambient
 from simstudy.engine.calls import Bound, bind_dgp, bind_fit
-from simstudy.engine.copies import private_copy
 from simstudy.engine.recorder import Recorder, user_traceback
 from simstudy.engine.returns import Malformed
 from simstudy.engine.work import Block, Done, Job, Outcome, Workload, singly
+from simstudy.study.copies import private_copy
 from simstudy.study.errors import StudyError
 from simstudy.study.seeds import generator
 from simstudy.study.truth import Truth
@@ -42,8 +42,8 @@ class Runner:
     def __init__(self, workload: Workload, marker: MutableSequence[int] | Any = None) -> None:
         self.workload = workload
         self.marker = [0, 0, 0] if marker is None else marker
-        self.ambient = Ambient(workload.generators)
-        self.always_guard = False
+        self.ambient = Ambient(workload.held)
+        self.always_guard = bool(workload.held)  # a copy of a held generator could be drawn from unseen
         self.seen_cheap: set[tuple[int, tuple[Job, ...]]] = set()
 
     def run(self, blocks: Sequence[Block]) -> Outcome:
@@ -114,14 +114,14 @@ class _BlockRun:
     def _rows(self, stop: int, guard: bool, watch: bool) -> None:
         """The hot loop. With ``watch``, note whether any call draws from an ambient generator."""
         marker, caught, deadline = self.runner.marker, self.runner.ambient.warnings, self.deadline
-        draw, dgp_key, _ = self.dgp
+        draw, dgp_key, *_ = self.dgp
         calls, needs_truth, states = self.calls, self.model.truth_needs_data, None
         for row in range(self.row, stop):
             rep = self.block.start + row
             self.row, self.stage = row, "the DGP"
             marker[POSITION] = between_fits = -1 - row
             if guard:
-                states = self._guard(dgp_key, rep, watch, states)
+                states = self._guard(self.dgp, rep, watch, states)
             data = draw(generator(dgp_key, rep))
             if needs_truth:
                 self._add_truth(data)
@@ -129,11 +129,11 @@ class _BlockRun:
                 self._prepare()
             data_warning = f"in the DGP: {caught.pop()}" if caught else None
             self.stage = "copying the data"
-            for number, ((fit, key, takes_rng), job, recorder, first_slot) in enumerate(calls):
+            for number, ((fit, key, takes_rng, _), job, recorder, first_slot) in enumerate(calls):
                 own = private_copy(data)
                 slot: Any = row * recorder.points + first_slot
                 if guard:
-                    states = self._guard(key, rep, watch, states)
+                    states = self._guard(calls[number].fit, rep, watch, states)
                 marker[POSITION] = 1 + row * len(calls) + number
                 began = process_time()
                 try:
@@ -161,17 +161,17 @@ class _BlockRun:
                 break
         self.row += not self.call
         if watch:
-            self._guard(dgp_key, 0, watch, states)
+            self._guard(self.dgp, 0, watch, states)
 
-    def _guard(self, key: bytes, rep: int, watch: bool, states: Any) -> Any:
+    def _guard(self, call: Bound, rep: int, watch: bool, states: Any) -> Any:
         ambient = self.runner.ambient
         if states is not None and ambient.generator_states() != states:
             self.runner.always_guard = True
-        ambient.reset(key, rep)
+        ambient.reset(call.key, rep, call.owners)
         return ambient.generator_states() if watch else None
 
     def _fit_batch(self, call: _Call, slots: slice, own: Any, data: Any, rep: int, guard: bool) -> None:
-        fit, key, takes_rng = call.fit
+        fit, key, takes_rng, owners = call.fit
         try:
             call.recorder.put_batch(slots, fit(own, rng=generator(key, rep)) if takes_rng else fit(own))
             return
@@ -185,7 +185,7 @@ class _BlockRun:
         call.recorder.erase(slots)
         for slot, job in enumerate(singly(call.job), slots.start):
             if guard:
-                self.runner.ambient.reset(key, rep)
+                self.runner.ambient.reset(key, rep, owners)
             self.runner.marker[EXCUSES] += 1
             alone = call._replace(fit=self._bind(job), job=job)
             self._fit_batch(alone, slice(slot, slot + 1), private_copy(data), data, rep, guard)
@@ -214,6 +214,10 @@ class _BlockRun:
             for slot, call in enumerate([job] if job.is_batched else singly(job)):
                 self.calls.append(_Call(self._bind(call), call, recorder, slot))
 
+    def _before_loss(self, row: int) -> None:
+        """A loss may draw test data. Each fit of a replication is then scored on the same."""
+        self.runner.ambient.reset(self.dgp.key + b"loss", self.block.start + row, self.dgp.owners)
+
     def outcome(self) -> Outcome:
         block, outcome, began = self.block, Outcome(error=self.error), perf_counter()
         for job in block.jobs if self.recorders else ():
@@ -221,7 +225,7 @@ class _BlockRun:
             points = self.manifest.estimators[job.estimator].points(block.scenario)
             series = self.manifest.series(block.scenario, job.estimator)
             try:
-                recorder.score(self._truths, self.model.losses)
+                recorder.score(self._truths, self.model.losses, self._before_loss)
                 chunk = recorder.pack(
                     series, block.start, [points[p].id for p in job.points], self.data_truths
                 )

@@ -85,7 +85,7 @@ class Supervisor:
                 timeout=_IDLE_SECONDS,
                 initializer=worker.start,
                 initargs=(self._shipment, self._marker.name, os.getpid()),
-                env=ONE_THREAD | {"PYTHONFAULTHANDLER": ""},
+                env=ONE_THREAD | {"NUMBA_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "PYTHONFAULTHANDLER": ""},
             )
             try:
                 future = self._executor.submit(worker.run, blocks)

@@ -81,10 +81,10 @@ class Outcome:
 class Workload:
     """All that running blocks needs. ``truths`` is empty where the truth depends on the data.
 
-    ``generators`` are the random generators that the study's code holds on its own.
+    ``held`` has the random generators that the study's code holds on its own, by their owner.
     """
 
     model: Model
     manifest: Manifest
     truths: list[Truth]
-    generators: list[object]
+    held: dict[str, list[object]]

@@ -2,10 +2,10 @@
 
 import dataclasses
 import hashlib
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import netCDF4
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -22,12 +22,10 @@ from simstudy.study.errors import StudyError
 
 
 def netcdf_bytes(grid: xr.Dataset) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "grid.nc")
-        # `to_netcdf` would import dask.distributed to choose a lock, which takes a third of a second.
-        with xr.backends.NetCDF4DataStore.open(str(path), mode="w", lock=False) as store:
-            grid.dump_to_store(store)
-        return path.read_bytes()
+    # In memory, as HDF5 can crash on a full disk. `to_netcdf` would import dask.distributed for a lock.
+    file = netCDF4.Dataset("grid.nc", "w", memory=0)
+    grid.dump_to_store(xr.backends.NetCDF4DataStore(file, lock=False))
+    return bytes(file.close())
 
 
 def summary_csv(summary: xr.Dataset) -> str:

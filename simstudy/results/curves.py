@@ -25,6 +25,8 @@ def curve_grid(replications: Replications, name: str, level: float) -> xr.Datase
     at = np.array(replications.curves[name])
     labels = entry_labels(name, at.shape)
     grid = measure_grid(replications, [labels] * len(manifest.scenarios), Options(level))
+    ours = {"at", *(variable + twin for variable in ("variance", *_INTEGRATED) for twin in ("", "_mcse"))}
+    grid = grid.rename({taken: f"{taken}_" for taken in ours & set(map(str, grid.coords))})
     kept = [variable + twin for variable in _POINTWISE for twin in ("", "_mcse")]
     grid = grid[["truth", "n_ok", "n_failed", "n_missing", *kept]].rename(estimand="at").assign_coords(at=at)
     grid["variance"] = grid.empirical_se**2

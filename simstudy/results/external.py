@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simstudy.results.replications import Replications
-from simstudy.store.chunk import MISSING, NONFINITE, OK, pack
+from simstudy.store.chunk import MISSING, NONFINITE, OK, UNKNOWN, VALUE, pack
 from simstudy.store.manifest import EstimatorEntry, Manifest, Point, ScenarioEntry
 from simstudy.store.store import Store
 from simstudy.study.binding import of_scenario
@@ -91,8 +91,10 @@ def read_frame(
                 array[0, columns, positions[is_own]] = values[name][own]
             status = np.full((1, 1, manifest.reps[scenario]), MISSING)
             status[0, 0, positions[is_own]] = OK
-            status[(status == OK) & ~np.isfinite(arrays["estimate"]).all(axis=1)] = NONFINITE
-            arrays |= {"status": status, "message": np.where(status == NONFINITE, 0, -1)}
+            status[0, 0, positions[is_own][~np.isfinite(values["estimate"][own])]] = NONFINITE
+            given = np.full(arrays["estimate"].shape, UNKNOWN)
+            given[0, columns, positions[is_own]] = VALUE
+            arrays |= {"status": status, "given": given, "message": np.where(status == NONFINITE, 0, -1)}
             shapes: dict[str, tuple[int, ...]] = {estimand_names[index]: () for index in present}
             series = manifest.series(scenario, names[code])
             store.add(pack(series, 0, [""], arrays, estimands=shapes, texts=["no finite estimate"]))

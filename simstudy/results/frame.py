@@ -57,6 +57,8 @@ def to_frame(replications: Replications, where: Mapping[str, Any], level: float 
     frame["variant"] = _column(axes.variant_coordinates["variant"], joined.pop("variant"))
     frame["estimand"] = _column(np.array(list(labels_seen), str), joined.pop("estimand"))
     joined["status"] = _column(np.array(STATUSES), joined["status"])
+    # A factor may well be called p or df.
+    joined = {f"fit_{name}" if name in frame else name: values for name, values in joined.items()}
     return pd.DataFrame(frame | joined, copy=False)
 
 

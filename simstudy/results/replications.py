@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.store.chunk import INFERENCE, MISSING, NONFINITE, OK, TEST_ONLY, TIMEOUT, VALUE, Chunk
+from simstudy.store.chunk import INFERENCE, MISSING, NONFINITE, OK, TEST_ONLY, TIMEOUT, UNKNOWN, VALUE, Chunk
 from simstudy.store.manifest import Manifest, Point
 from simstudy.store.store import Store
 from simstudy.study.errors import StudyError
@@ -217,5 +217,6 @@ def _entry_status(fit_status: np.ndarray, given: np.ndarray, estimate: np.ndarra
         return np.full(estimate.shape, OK, "u1")
     has_returned = (fit_status == OK) | (fit_status == NONFINITE)
     status = np.where(has_returned, np.where(is_usable, np.uint8(OK), np.uint8(NONFINITE)), fit_status)
+    status[given == UNKNOWN] = MISSING
     status[has_returned.any(axis=-1) & ~given.any(axis=-1)] = HOLE
     return status

@@ -15,8 +15,8 @@ from simstudy.study.truth import entry_labels
 
 STATUSES = ("ok", "error", "nonfinite", "timeout", "crash", "missing")
 OK, ERROR, NONFINITE, TIMEOUT, CRASH, MISSING = range(len(STATUSES))
-# What a fit said of an estimand.
-NOT_GIVEN, VALUE, TEST_ONLY = range(3)
+# What a fit said of an estimand. The last is for estimates made elsewhere, where that row is absent.
+NOT_GIVEN, VALUE, TEST_ONLY, UNKNOWN = range(4)
 INFERENCE = ("se", "lower", "upper", "level", "p", "df")
 _DTYPES = {"status": "u1", "given": "u1", "seconds": "<f4", "message": "<i4", "warning": "<i4"}
 

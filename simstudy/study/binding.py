@@ -1,10 +1,12 @@
 """Matches the arguments of users' functions to factors, tuning values and streams, by name."""
 
+import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from simstudy.study.copies import bind
 from simstudy.study.errors import StudyError, require_known, unknown
 
 _Parameter = inspect.Parameter
@@ -36,6 +38,8 @@ def arguments_of(who: str, function: Any, first: str | None) -> Arguments:
     """The arguments after ``first``, which is passed by position."""
     if not callable(function):
         raise StudyError(f"{who} must be a function, not {function!r}")
+    if isinstance(function, functools.partial):  # without any __wrapped__, which would hide its arguments
+        function = functools.partial(function.func, *function.args, **function.keywords)
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # some built-ins do not describe themselves
@@ -62,7 +66,9 @@ class OfScenario:
     takes_data: bool
 
     def __call__(self, values: Mapping[str, Any], **data: Any) -> Any:
-        return self.function(**{name: values[name] for name in self.factors}, **self.constants, **data)
+        return bind(self.function, {**{name: values[name] for name in self.factors}, **self.constants})(
+            **data
+        )
 
 
 def of_scenario(

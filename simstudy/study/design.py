@@ -74,7 +74,7 @@ def factor_grids(factors: Any) -> list[Mapping[str, Any]]:
 
 def expand(grids: Sequence[Mapping[str, Any]], defaults: Mapping[str, Any]) -> tuple[Setting, ...]:
     """The scenarios of all grids. A factor that one grid leaves out takes the DGP's default there."""
-    names = list(dict.fromkeys(name for grid in grids for name in grid))
+    names = list(dict.fromkeys(str(name) for grid in grids for name in grid))
     scenarios: dict[str, Setting] = {}
     for grid in grids:
         if absent := [name for name in names if name not in grid and name not in defaults]:

@@ -25,7 +25,7 @@ class Level(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether the key says all there is to say about the value."""
-        return self.key is self.value
+        return type(self.key) is type(self.value) and self.key == self.value
 
 
 def identity(key: Key) -> str:
@@ -70,7 +70,7 @@ def refuse_number_as_text(where: str, value: Any) -> None:
 
 
 def _name(where: str, name: Any) -> Key:
-    return name if isinstance(name, str) else _unnamed(where, name).key
+    return str(name) if isinstance(name, str) else _unnamed(where, name).key
 
 
 def _unnamed(where: str, value: Any) -> Level:

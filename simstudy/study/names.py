@@ -53,5 +53,5 @@ def require_usable_name(what: str, name: object) -> None:
             f"rename the {what} {name!r}: xarray takes .sel({name}=...) as its own option and would "
             "select nothing"
         )
-    if name in _TAKEN:
+    if name in _TAKEN or str(name).startswith(("info_", "theory_", "mse_crossfit")):
         raise StudyError(f"rename the {what} {name!r}: simstudy uses that name itself")

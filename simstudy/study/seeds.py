@@ -1,6 +1,7 @@
 """Random streams named by the seed, the scenario's levels, the stream's owner and the replication."""
 
 import json
+import random
 from hashlib import blake2b
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from simstudy.study.design import Setting
 
+GLOBAL_GENERATORS = (np.random.normal.__self__, random.random.__self__)  # type: ignore[attr-defined]
 _WORD = np.dtype("<u8")
 
 

@@ -80,7 +80,8 @@ class Study:
         scenarios, constants = self._read_design()
         levels = {name: distinct(s.levels[name].key for s in scenarios) for name in scenarios[0].levels}
         estimators = {
-            name: read_estimator(name, given, scenarios, constants) for name, given in self.estimators.items()
+            str(name): read_estimator(name, given, scenarios, constants)
+            for name, given in self.estimators.items()
         }
         variants = _variant_labels(estimators)
         require_within_limit(

@@ -99,7 +99,7 @@ def read_estimator(
         points.append(crossed[same])
     # An argument with a default is never filled from a factor: that would leak the truth.
     wanted_factors = tuple(factor for factor in factors if factor in arguments.required)
-    return Estimator(name, fit, tuple(points), wanted_factors, "rng" in arguments.names, is_batched)
+    return Estimator(str(name), fit, tuple(points), wanted_factors, "rng" in arguments.names, is_batched)
 
 
 def _is_batched(fit: Any) -> bool:

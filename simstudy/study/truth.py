@@ -13,17 +13,21 @@ from simstudy.study.names import LONE_ESTIMAND
 
 @dataclass(frozen=True)
 class Truth:
-    """``values[name]`` is None where the truth is unknown. ``curves`` holds each curve's points."""
+    """``values[name]`` is None where the truth is unknown. ``curves`` holds each curve's points, and
+    ``labels`` the index of each pandas Series."""
 
     values: Mapping[str, np.ndarray | None]
     curves: Mapping[str, np.ndarray]
+    labels: Mapping[str, list[str]]
     is_named: bool
 
     @property
     def layout(self) -> dict[str, Any]:
         """All that an estimator's stored numbers depend on: not the values, but their names and shapes."""
         return {
-            name: None if value is None else [value.shape, self.curves.get(name, np.empty(0)).tolist()]
+            name: None
+            if value is None
+            else [value.shape, self.curves.get(name, np.empty(0)).tolist(), self.labels.get(name)]
             for name, value in self.values.items()
         }
 
@@ -62,6 +66,12 @@ def read_numbers(what: str, given: Any) -> np.ndarray:
     return values.astype(float)
 
 
+def text_index(given: Any) -> list[str] | None:
+    """The labels of a pandas object, if they are names."""
+    is_named = hasattr(given, "iloc") and all(isinstance(label, str) for label in given.index)
+    return list(given.index) if is_named else None
+
+
 def read_truth(given: Any, what: str = "truth") -> Truth:
     is_named = isinstance(given, Mapping)
     named = given if is_named else {} if given is None else {LONE_ESTIMAND: given}
@@ -81,7 +91,8 @@ def read_truth(given: Any, what: str = "truth") -> Truth:
             if value.shape != at.shape:
                 raise StudyError(f"{where} gives shape {value.shape} at {len(at)} points")
         values[name] = None if value is None else read_numbers(where, value)
-    return Truth(values, curves, is_named)
+    labels = {name: index for name, value in named.items() if (index := text_index(value))}
+    return Truth(values, curves, labels, is_named)
 
 
 def distance_label(curve: str) -> str:

@@ -34,6 +34,7 @@ from tests.framework.support import CONFIG, assert_same
         ("backend.adress=x", "option of the serial backend"),
         ("profile=smok", "Did you mean 'smoke'"),
         ("truth=${nothing}", "nothing"),
+        ("constants.roh=1", "unknown constant 'roh'"),
         ("reps", "key=value"),
     ],
 )
@@ -131,6 +132,16 @@ def test_a_file_extends_another_and_uses_the_shipped_groups(project):
 def test_a_shipped_studys_error_law_becomes_a_factor_by_name(project):
     results = ss.run_config("efficiency_gain", "profile=smoke", "factors.error=[normal,t3]")
     assert results.summary().n_ok.sel(error="t3").min() > 0
+
+
+def test_two_studies_with_a_package_of_one_name_each_get_their_own(project):
+    for value in (1, 2):
+        (project.folder / f"s{value}" / "lib").mkdir(parents=True)
+        project.write(f"s{value}/lib/m.py", f"def draw(rng): return {value}")
+        project.write(
+            f"s{value}/s.yaml", "{dgp: lib.m.draw, estimators: {x: builtins.float}, reps: 2, backend: serial}"
+        )
+        assert ss.run_config(f"s{value}/s.yaml").summary().mean_estimate.item() == value
 
 
 def test_the_saved_config_has_versions_and_no_environment_values(project, monkeypatch):

@@ -1,6 +1,7 @@
 """A replication's numbers depend on the seed, the levels and its number, and on nothing else."""
 
 import random
+import sys
 import warnings
 
 import numpy as np
@@ -128,6 +129,59 @@ def test_a_dgp_cannot_spoil_its_level():
     assert run(study).summary().mse.item() == 0
     with pytest.raises(ss.StudyError, match="read-only"):
         run(ss.Study(dgp, {"start": {"large": np.zeros(10**5)}}, 1, {"mean": np.mean}))
+
+
+def test_a_level_that_holds_a_generator_gives_new_data_whatever_else_holds_one():
+    def study(**others):
+        laws = {"law": {"nested": {"x": stats.multivariate_normal(0, 1, seed=1)}}}
+        return ss.Study(lambda rng, law: law["x"].rvs(), laws, 0, {**others, "x": float})
+
+    alone = estimates(run(study(), 200))
+    assert len(set(alone)) == 200
+    np.testing.assert_array_equal(
+        alone, estimates(run(study(other=UNRULY["own_generator"]), 200), variant="x")
+    )
+
+
+def test_a_truth_or_a_loss_that_draws_is_reproducible_and_cannot_spoil_a_level():
+    def truth(beta):
+        beta /= 2
+        return np.random.normal()
+
+    losses = {"noisy": lambda estimate, truth: np.random.normal()}
+    study = ss.Study(
+        lambda rng, beta: beta[0], {"beta": {"b": np.ones(1)}}, truth, {"x": float}, losses=losses
+    )
+    first = run(study)
+    assert_same(first, run(study))
+    assert (
+        set(estimates(first, estimand="theta")) == {1} and len(set(estimates(first, estimand="noisy"))) == 20
+    )
+
+
+def test_workers_see_the_drivers_modules_as_they_are_now(project):
+    project.write("settings.py", "C = 1\nSCALE = 1\ndef scale(): return SCALE")
+    project.add(
+        """
+        import numba, pandas as pd, settings
+        CUT, DESIGN = 0.5, np.random.default_rng(0).normal(size=(50, 40))[:, ::2]
+        def sets_a_global(data):
+            settings.SCALE = data[0]
+            return settings.scale()
+        def imports(data):
+            from settings import C
+            return C
+        def queries(data): return len(pd.DataFrame({"x": data}).query("x > @CUT"))
+        def strided(data): return (DESIGN.T @ (DESIGN @ np.resize(data, 20)))[0]
+        compiled = numba.njit(lambda data: np.random.normal())
+        """
+    )
+    names = ("sets_a_global", "imports", "queries", "strided", "compiled")
+    study = ss.load_study("study.yaml", *(f"estimators.{name}=model.{name}" for name in names))
+    sys.modules["settings"].C = 5
+    on_workers = run(study, 5, backend="joblib", workers=1)
+    assert set(estimates(on_workers, variant="imports")) == {5} and on_workers.summary().n_failed.sum() == 0
+    assert_same(on_workers, run(study, 5))
 
 
 def test_an_estimator_that_mostly_fails_leaves_the_others_untouched(capsys):

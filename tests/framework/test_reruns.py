@@ -82,6 +82,11 @@ def test_an_edit_recomputes_what_it_touches_and_says_why(finished, capsys, file,
         "    @property\n    def x(self): return helpers.unused()\nfit = Fit()",
         "import helpers, functools\nslow = functools.cache(helpers.unused)\ndef fit(data): return slow()",
         "import helpers\nTABLE = {'a': [helpers.unused]}\ndef fit(data): return TABLE['a'][0]()",
+        "import helpers, functools\ndef call(data, f): return f()\n"
+        "fit = functools.update_wrapper(functools.partial(call, f=helpers.unused), call)",
+        "import helpers\nmapped = np.frompyfunc(helpers.unused, 0, 1)\ndef fit(data): return mapped()",
+        "import pandas\nfrom helpers import unused\n"
+        "def fit(data): return pandas.DataFrame({'x': [0]}).eval('x + @unused()')[0]",
         "import helpers\ndef make(f): return lambda data: f()\nfit = make(helpers.unused)",
         "import helpers\n@np.errstate(all='ignore')\ndef fit(data): return helpers.unused()",
     ],
@@ -93,6 +98,16 @@ def test_a_helper_is_followed_however_it_is_reached(project, capsys, code):
     project.edit("helpers.py", "return 1", "return 2")
     assert project.run("estimators.new=model.fit").summary().bias.sel(variant="new").min() == 2
     assert "Recomputing new: helpers.unused changed" in capsys.readouterr().err
+
+
+def test_numbas_own_cache_does_not_serve_an_edited_callee(project):
+    project.write("inner.py", "import numba\n@numba.njit(cache=True)\ndef value(): return 1.0")
+    project.add(
+        "import numba\nfrom inner import value\n@numba.njit(cache=True)\ndef fit(data): return value()"
+    )
+    project.run("estimators.new=model.fit")
+    project.edit("inner.py", "1.0", "2.0")
+    assert project.run("estimators.new=model.fit").summary().bias.sel(variant="new").min() == 2
 
 
 def test_a_new_library_version_recomputes(finished, capsys, monkeypatch):

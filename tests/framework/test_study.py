@@ -97,8 +97,9 @@ def test_limits_are_read_by_coefficient_and_a_square_array_is_ambiguous():
 
     for ci in (([0, 4], [2, 7]), pd.DataFrame([[0, 2], [4, 7]])):
         assert run(study(ci)).summary().interval_width.values.tolist() == [[2, 3]]
-    with pytest.raises(ss.StudyError, match=r"give ci=\(lower, upper\)"):
-        run(study(np.array([[0, 2], [4, 7]])))
+    for ci in (np.array([[0, 2], [4, 7]]), [(0, 2), (4, 7)]):
+        with pytest.raises(ss.StudyError, match=r"give ci=\(lower, upper\)"):
+            run(study(ci))
 
 
 def test_arguments_bind_by_name_and_defaults_are_never_filled():
@@ -237,6 +238,29 @@ def test_curves_and_losses_match_their_formulas():
     np.testing.assert_allclose(line.bias.sel(estimand="worst"), np.abs(error).max(axis=1).mean())
     assert summary.n_ok.sel(variant="other").values.tolist() == [60, 0, 0]
     assert summary.n_failed.sum() == 0
+
+
+def test_a_loss_does_not_score_a_failed_fit():
+    fit, misses = lambda data: data[0] if data[1] < 0.5 else np.nan, lambda e, t: abs(e - t) > 0.2
+    n_failed = run(uniform_study({"a": fit}, losses={"misses": misses})).summary().n_failed.values.ravel()
+    assert n_failed[0] == n_failed[1] > 0
+
+
+@pytest.mark.parametrize("make_truth", [dict, pd.Series])
+def test_pandas_objects_are_matched_by_label(make_truth):
+    params = pd.Series({"b": 5.0, "a": 1.0})
+    returned = ss.Estimate(params, se=params / 10, ci=pd.DataFrame({0: params - 1, 1: 2 * params}))
+    grid = (
+        run(uniform_study({"fit": lambda data: returned}, make_truth({"a": 1, "b": 5}))).summary().squeeze()
+    )
+    np.testing.assert_allclose([grid.bias, grid.model_se, grid.interval_width], [[0, 0], [0.1, 0.5], [2, 6]])
+
+
+def test_a_factor_called_p_keeps_its_column():
+    frame = run(
+        ss.Study(lambda rng, p: 0, {"p": [2]}, None, {"test": lambda data: ss.Estimate(p=0.3)})
+    ).to_frame()
+    assert (set(frame.p), set(frame.fit_p)) == ({2}, {0.3})
 
 
 def test_theory_stands_in_the_grid():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.engine.ambient import GLOBAL_GENERATORS
+from simstudy.study.seeds import GLOBAL_GENERATORS
 
 _IMMUTABLE = {int, float, bool, str, bytes, complex, type(None), np.float64, np.int64}
 
@@ -35,7 +35,7 @@ def bind(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Callable
     bound = partial(function, **shared) if shared else function
     if not mutable:
         return bound
-    return lambda first, **more: bound(first, **private_copy(mutable), **more)
+    return lambda *first, **more: bound(*first, **private_copy(mutable), **more)
 
 
 def _is_mutable(level: Any) -> bool:
