@@ -13,7 +13,7 @@ from benchmarks.harness import Row
 from simstudy.config.catalogue import options
 
 SIMSTUDY = Path(sys.executable).with_name("simstudy")
-NO_FIGURES = "figures=false"
+NO_FIGURES = "--no-figures"
 
 
 def seconds(folder: str, *arguments: str, **environment: str) -> float:

@@ -48,8 +48,8 @@ class Results(Grids):
     def table(self, measures: str | Sequence[str] | None = None, **request: Any) -> Table:
         """A table to print, or to write with ``to_latex``, ``to_markdown``, ``to_csv`` or ``to_html``.
 
-        The keywords are ``rows``, ``columns``, ``where``, ``best``, ``reference``, ``title`` and ``labels``.
-        ``measures`` may instead name one of the study's tables. With no arguments, the headline table.
+        The keywords are ``rows``, ``columns``, ``where``, ``best``, ``reference``, ``level``, ``title`` and
+        ``labels``. ``measures`` may instead name one of the study's tables. With none, the headline table.
         """
         if measures is None and not request:
             made = Edition(self, is_whole=False).make_tables()

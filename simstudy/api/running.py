@@ -103,6 +103,11 @@ def _driver(study: Study, settings: Settings, command: Sequence[str] = ()) -> Dr
     return Driver(plan, store, choice, shard, targets)
 
 
+def check(study: Study, settings: Settings, command: Sequence[str]) -> None:
+    """Raise what a run would before it starts work."""
+    _driver(study, settings, command)
+
+
 def rehearse(study: Study, settings: Settings) -> Forecast:
     driver = _driver(study, dataclasses.replace(settings, target_mcse=None))
     driver.store.read_index()
@@ -132,6 +137,8 @@ def execute(
                 _save(results, config or _described(report.manifest))
                 _say_how_it_went(results, report)
                 stop = stop or _total_failure(results)
+            elif isinstance(stop, KeyboardInterrupt):
+                tell(f"Stopped after {report.fits_made:,} fits.")
         except StudyError as error:
             stop = stop or error
     if stop is None:

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     run = command("run", "studies.run", "compute what is missing, then summarise")
     run.add_argument("--dry-run", action="store_true", help="estimate time and disk from a short pilot")
+    run.add_argument("--no-figures", dest="figures", action="store_false", help="draw nothing this time")
     command("list", "listing.list_studies", "list the shipped studies and config groups")
     command("config", "studies.show_config", "check a study, and print its composed config")
     new = command("new", "template.new", "write a small working study to start from")
@@ -60,6 +62,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # tables have ± and users' labels, whatever the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = build_parser()
     options, extra = parser.parse_known_args(arguments)
     if extra and hasattr(options, "overrides") and not any(text.startswith("-") for text in extra):

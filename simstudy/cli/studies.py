@@ -6,7 +6,7 @@ from argparse import Namespace
 
 import yaml
 
-from simstudy.api.running import rehearse
+from simstudy.api.running import check, rehearse
 from simstudy.cli.reporting import after_run
 from simstudy.config.loading import configure
 from simstudy.engine.progress import tell
@@ -28,12 +28,16 @@ def run(options: Namespace) -> None:
         tell(f"{done} Shard {settings.shard} is stored; a run without shard fills any gaps and summarises.")
         return
     tell(done + (f" Results are in {settings.out}." if settings.out else ""))
-    after_run(results, draw=configured.config["profile"] != "smoke")
+    after_run(results, draw=options.figures and configured.config["profile"] != "smoke")
 
 
 def show_config(options: Namespace) -> None:
-    config = configure(options.study, options.overrides).shareable
-    print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None), end="")
+    configured = configure(options.study, options.overrides)
+    check(configured.study, configured.settings, configured.command)
+    print(
+        yaml.safe_dump(configured.shareable, sort_keys=False, allow_unicode=True, default_flow_style=None),
+        end="",
+    )
 
 
 def replay_fit(options: Namespace) -> int:

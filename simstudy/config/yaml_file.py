@@ -40,7 +40,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
         _check(root, text, holds_levels=False, seen=set())
         return loader.construct_document(root)
     except yaml.YAMLError as error:
-        raise StudyError(f"{path} is not valid YAML: {error}") from None
+        odd = re.search(r"^ *\t|\u00a0", text, re.MULTILINE)
+        line = odd and text.count("\n", 0, odd.start()) + 1
+        hint = f"\nLine {line} has a tab or a no-break space; use plain spaces." if odd else ""
+        raise StudyError(f"{path} is not valid YAML: {error}{hint}") from None
 
 
 def _check(node: yaml.Node, text: str, holds_levels: bool, seen: set[int]) -> None:

@@ -33,8 +33,8 @@ _CLASS_BOOKKEEPING = {
     *("__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__annotations__", "_abc_impl"),
     *("__dataclass_fields__", "__dataclass_params__", "__slotnames__", "__orig_bases__", "__parameters__"),
 }
-# A bare name in a formula is a column of the data, unless it is written as a constant.
-_IN_FORMULA = re.compile(r"@(\w+)|(?<![\w.])(?:(\w+)[(.]|([A-Z][A-Z_]+\d*)\b)")
+# A name after @, a function or module, or a bare name.
+_IN_FORMULA = re.compile(r"(@?)(?<![\w.])(\w+)\s*([(.]?)")
 _ABSENT = "<absent>"
 
 
@@ -75,7 +75,7 @@ class Fingerprint:
         self.met = met or Met()
         self.parts: dict[str, str] = {}
         self.libraries = {"numpy"}
-        self._formula_names: set[str] = set()
+        self._formula_names: dict[str, bool] = {}
         self._namespaces: dict[int, dict[str, Any]] = {}
         self._has_compiled = self._names_random = False
         self.generators: list[Any] = []
@@ -92,13 +92,20 @@ class Fingerprint:
         for level in levels:
             self._note_text(level)
         for namespace in list(self._namespaces.values()):
-            for name in sorted(self._formula_names & namespace.keys()):
+            for name in sorted(self._formula_names.keys() & namespace.keys()):
+                # A bare name is most likely a column of the data, unless the global is a small constant.
+                is_constant = isinstance(namespace[name], int | float | str | tuple | list) or (
+                    len(name) > 1 and name.isupper()
+                )
+                if not (self._formula_names[name] or is_constant):
+                    continue
                 self.add(f"{namespace.get('__name__')}.{name} in a formula", namespace[name])
                 self.met.read(namespace, **{name: namespace[name]})
 
     def _note_text(self, text: Any) -> None:
         if isinstance(text, str) and ("~" in text or "@" in text):
-            self._formula_names.update(name for found in _IN_FORMULA.findall(text) for name in found if name)
+            for at, name, call in _IN_FORMULA.findall(text):
+                self._formula_names[name] = bool(at or call or self._formula_names.get(name))
 
     @property
     def may_draw_in_numba(self) -> bool:

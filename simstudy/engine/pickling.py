@@ -4,10 +4,11 @@ import contextlib
 import ctypes
 import functools
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Callable, Iterable
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -81,6 +82,8 @@ class _Pickler(cloudpickle.Pickler):
                 return _global_generator, (index,)
         if isinstance(thing, ModuleType) and id(vars(thing)) in self.rebuilt:
             return _same, (self.rebuilt[id(vars(thing))],)
+        if isinstance(thing, CodeType):  # cloudpickle would drop the file's name, and tracebacks their lines
+            return marshal.loads, (marshal.dumps(thing),)
         if isinstance(thing, ctypes.CDLL):  # its handle means nothing in another process
             return type(thing), (thing._name,)
         if type(thing) is _CACHED_FUNCTION and is_users_name(thing.__module__):

@@ -22,7 +22,7 @@ from simstudy.store.chunk import (
 from simstudy.study.errors import unknown
 from simstudy.study.estimate import Estimate, impossible_value
 from simstudy.study.names import LONE_ESTIMAND, require_storable_name
-from simstudy.study.truth import Truth, distance_label, trapezoid_weights
+from simstudy.study.truth import Truth, distance_label, text_index, trapezoid_weights
 
 _LONGEST_MESSAGE = 500
 
@@ -50,20 +50,24 @@ class Recorder:
         self._texts: dict[str, int] = {}
         self._traceback = ""
         self._lone = None if len(truth.values) > 1 else next(iter(truth.values), LONE_ESTIMAND)
+        # Then the labels of a pandas object name estimands, and not the entries of a vector.
+        self._is_by_label = truth.is_named and (
+            self._lone is None or getattr(truth.values.get(self._lone), "shape", None) == ()
+        )
 
     def put(self, slot: Slot, returned: Any) -> None:
-        if type(returned) is Estimate and self._lone:
+        if type(returned) is Estimate and self._lone and not self._is_by_label:
             self._put(slot, self._lone, returned)
-        elif isinstance(returned, Mapping) or (self._lone is None and hasattr(returned, "items")):
-            if not returned.keys() - {"info"} if isinstance(returned, Mapping) else returned.empty:
+        elif isinstance(returned, Mapping):
+            if not returned.keys() - {"info"}:
                 raise Malformed("it returned no estimand")
             for name, entry in returned.items():
                 if name == "info":
                     self._put_info(slot, entry)
                 else:
                     self._put(slot, name, entry)
-        elif self._lone is None and isinstance(returned, Estimate) and hasattr(returned.value, "iloc"):
-            self.put(slot, by_coefficient(returned))
+        elif self._is_by_label and text_index(returned.value if isinstance(returned, Estimate) else returned):
+            self.put(slot, by_coefficient(returned, self.truth.values))
         elif self._lone or _is_pure_test(returned):
             self._put(slot, self._lone or "test", returned)
         else:

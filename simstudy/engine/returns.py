@@ -1,5 +1,6 @@
 """Checks what a fit returns for one estimand, and holds it in arrays with one slot a fit."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -124,8 +125,14 @@ class EstimandRecord:
         )
 
 
-def by_coefficient(estimate: Estimate) -> dict[str, Any]:
-    """An Estimate of pandas objects, as statsmodels gives them, as one Estimate a label."""
+def by_coefficient(returned: Any, estimands: Collection[str]) -> dict[str, Any]:
+    """Pandas objects, as statsmodels gives them, as one Estimate for each label that is an estimand."""
+    estimate = returned if isinstance(returned, Estimate) else Estimate(returned)
+    labels = [label for label in estimate.value.index if label in estimands]
+    if not labels:
+        raise Malformed(
+            f"none of its labels {list(estimate.value.index)} is an estimand ({', '.join(estimands)})"
+        )
 
     def entry(field: Any, label: str) -> Any:
         if isinstance(field, tuple):
@@ -133,7 +140,7 @@ def by_coefficient(estimate: Estimate) -> dict[str, Any]:
         return field.loc[label] if hasattr(field, "loc") else field
 
     fields = (estimate.value, estimate.se, estimate.ci, estimate.p, estimate.df)
-    split = {label: Estimate(*(entry(field, label) for field in fields)) for label in estimate.value.index}
+    split = {label: Estimate(*(entry(field, label) for field in fields)) for label in labels}
     for one in split.values():
         one.level, one.info = estimate.level, estimate.info
     return split

@@ -142,6 +142,8 @@ def reasons(old: Manifest, new: Manifest, to_compute: set[str]) -> Iterator[str]
 
 
 def _changes(old: dict[str, str], new: dict[str, str]) -> str:
+    if losses := sorted(name for name in old.keys() ^ new.keys() if name.startswith("the loss ")):
+        return ", ".join(f"{name} was {'added' if name in new else 'removed'}" for name in losses)
     changed = [name for name in new if name in old and old[name] != new[name]]
     described = [
         f"{name} ({old[name]} to {new[name]})" if name.startswith(("library", "Python")) else name.strip()

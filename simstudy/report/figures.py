@@ -17,6 +17,7 @@ from simstudy.report.numbers import level_text
 from simstudy.report.table import PARTIAL
 from simstudy.report.view import View, needs_success, shared_notes
 from simstudy.results.cells import RELIABLE_SHARE
+from simstudy.results.frame import to_frame
 from simstudy.study.errors import StudyError, unknown
 from simstudy.study.names import RATIOS, SHARES
 
@@ -100,7 +101,11 @@ def _intervals(view: View) -> xr.Dataset:
     for cell, variant in enumerate(variants):
         if view.values("n_interval")[cell] and variant:
             where = {name: view.grids.manifest.levels[name][view.codes[name][cell]] for name in view.factors}
-            rows = view.grids.to_frame(**where, variant=variant, estimand=str(view.values("estimand")[cell]))
+            rows = to_frame(
+                view.grids.replications,
+                {**where, "variant": variant, "estimand": str(view.values("estimand")[cell])},
+                view.grid.attrs["level"],
+            )
             rows = rows[(rows["status"] == "ok") & (rows["rep"] < _ZIP_REPS) & (rows["variant"] == variant)]
             found[:, cell, rows["rep"]] = rows[["lower", "upper"]].sub(rows["truth"], axis=0).T
     dims = ("variant", "rep")

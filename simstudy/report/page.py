@@ -21,7 +21,7 @@ _MEANINGS = {
     "bias": "the mean of estimate less truth",
     "empirical_se": "the standard deviation of the estimates",
     "mse": "the mean squared error; RMSE is its root",
-    "coverage": "the share of 95% intervals that hold the truth",
+    "coverage": "the share of intervals that hold the truth",
     "rejection_rate": "the share with p below 0.05 or, without p, whose interval excludes 0",
     "efficiency": "the reference's MSE over the method's own; above 1 is better",
 }

@@ -73,6 +73,10 @@ class Edition:
         given = self.grids.manifest.figures if self.figures is None else self.figures
         requests, wants_more = read_requests(given, False, self.grids.manifest)
         made = dict(self._each("figures", self._chosen(requests, _HEADLINE_FIGURES), plot_for))
+        if self.is_whole and not (requests or wants_more):
+            self.notes.append(
+                "No figures: the latest run turned them off. Run it again without that setting."
+            )
         is_declined = bool(requests) and all(request.headline is False for request in requests.values())
         if wants_more and (self.is_whole or not (made or is_declined)):
             covered = {plot.layout.view.request.kind for plot in made.values()}
@@ -168,11 +172,13 @@ def _grid_name(figure: str, plot: Plot) -> str:
     view = plot.layout.view
     request = view.request
     is_plain = request.kind not in ("zip", "curve") and view.is_at_best and not view.tuning
-    is_plain &= request.reference is None and "mse_crossfit" not in request.measures
+    is_plain &= request.reference is request.level is None and "mse_crossfit" not in request.measures
     if is_plain and not view.grid.attrs["restricted"] and "variant" not in request.where:
         return "best"
     recipe = request.kind, request.measures, request.placed, request.where, request.best, request.reference
-    return f"{figure}-{hashlib.sha256(repr((*recipe, request.curve)).encode()).hexdigest()[:6]}"
+    return (
+        f"{figure}-{hashlib.sha256(repr((*recipe, request.curve, request.level)).encode()).hexdigest()[:6]}"
+    )
 
 
 def _files_of(script: str, path: Path) -> dict[str, bytes]:

@@ -13,16 +13,16 @@ import numpy as np
 from simstudy.store.manifest import Manifest
 from simstudy.study.binding import arguments_of
 from simstudy.study.design import as_list
-from simstudy.study.errors import StudyError, number, require_known, unknown
+from simstudy.study.errors import StudyError, confidence_level, number, require_known, unknown
 from simstudy.study.levels import identity
 from simstudy.study.names import COUNTS, MEASURES
-from simstudy.study.truth import by_label
+from simstudy.study.truth import by_label, entries_of
 
 AUTOMATIC = "automatic"
 METHODS = ("estimator", "variant")
 POINTWISE = ("mean_estimate", "bias", "empirical_se", "model_se", "variance", "mse", "coverage")
 
-_COMMON = ("where", "best", "reference", "title", "labels", "headline")
+_COMMON = ("where", "best", "reference", "level", "title", "labels", "headline")
 _AXES = ("measure", "x", "color", "panels", "log", "limits")
 # Each kind's default measure, and its own keys.
 KINDS: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -53,6 +53,7 @@ class Request:
     where: dict[str, list[str]] = field(default_factory=dict)
     best: bool | None = None
     reference: str | None = None
+    level: float | None = None
     title: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     headline: bool | None = None
@@ -90,6 +91,8 @@ def read_request(given: Mapping[str, Any], is_table: bool, manifest: Manifest) -
         require_known(f"key of a {kind} figure:", given, ("kind", *KINDS[kind][1], *_COMMON))
         default, valid = [KINDS[kind][0]], list(POINTWISE if kind == "curve" else (*MEASURES, "mse_crossfit"))
     measures = _names(given, "measures" if is_table else "measure")
+    if "power" in measures:
+        raise StudyError("power is the measure 'rejection_rate'")
     require_known("measure", [name for name in measures if not name.startswith("info_")], valid)
     if not is_table and len(measures) > 1:
         raise StudyError("a figure shows one measure; ask for a figure of each")
@@ -104,6 +107,7 @@ def read_request(given: Mapping[str, Any], is_table: bool, manifest: Manifest) -
         },
         labels={identity(name): str(text) for name, text in given.get("labels", {}).items()},
         limits=[number("limits", x) for x in as_list(given["limits"])] if "limits" in given else None,
+        level=confidence_level(given["level"]) if "level" in given else None,
         slope=number("slope", given["slope"]) if "slope" in given else None,
         **{
             key: given[key]
@@ -219,7 +223,7 @@ def _absences(
     estimands = [*by_label({name: truth[name] for name in truth if name not in manifest.curves})]
     estimands += [name for name in truth if truth[name] is None]
     for name in request.where.get("estimand", []):
-        if name not in estimands and get_close_matches(name, estimands, cutoff=0.8):
+        if not entries_of(name, estimands) and get_close_matches(name, estimands, cutoff=0.8):
             yield unknown("estimand", name, estimands), False
     if request.reference is not None and request.reference not in methods:
         yield unknown("reference", request.reference, methods), False

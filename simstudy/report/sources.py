@@ -39,15 +39,16 @@ def curve_of(grids: Grids, request: Request) -> str:
 
 def source_grid(grids: Grids, request: Request) -> xr.Dataset:
     """The summary itself, where that serves."""
+    level = request.level or grids.replications.given_level or 0.95
     if request.kind == "curve":
-        grid = grids.curves(curve_of(grids, request))
+        grid = grids.curves(curve_of(grids, request), level=level)
         if not is_at_best(grids, request):
             return grid
         # One tuning for the whole curve: the one with the lowest MISE.
         pointwise = grid[[name for name, values in grid.data_vars.items() if "at" in values.dims]]
         by_mise = pointwise.assign(pointwise_mse=grid.mse, mse=grid.mise.broadcast_like(grid.mse))
         return _best_grid(grids, by_mise, request).drop_vars("mse").rename(pointwise_mse="mse")
-    grid = grids.shared_summary(request.reference)
+    grid = grids.shared_summary(request.reference, level)
     return _best_grid(grids, grid, request) if is_at_best(grids, request) else grid
 
 

@@ -16,7 +16,7 @@ from simstudy.study.claims import Published
 from simstudy.study.errors import StudyError, require_known, unknown
 from simstudy.study.levels import identity
 from simstudy.study.names import COUNTS, LONE_ESTIMAND, RATIOS
-from simstudy.study.truth import distance_label
+from simstudy.study.truth import distance_label, entries_of
 
 MEASURE_NAMES = {
     "mean_estimate": "mean estimate",
@@ -259,6 +259,9 @@ def _wanted_codes(view: View, name: str, keys: Sequence[str], is_strict: bool) -
     if name == "variant":  # an estimator's name stands for all its variants
         owners = view.grid.estimator.values
         found = {key: codes or np.flatnonzero(owners == key).tolist() for key, codes in found.items()}
+    if name == "estimand":
+        labels = view.levels[name]
+        found = {key: [labels.index(label) for label in entries_of(key, labels)] for key in keys}
     absent = [key for key, codes in found.items() if not codes]
     if absent and (is_strict or (len(absent) == len(found) and name not in view.tuning)):
         raise unknown(f"level of {name}:", absent[0], filter(None, map(level_text, view.levels[name])))

@@ -11,26 +11,21 @@ from simstudy.results.axes import Axes
 from simstudy.results.measures import intervals
 from simstudy.results.replications import Draws, Replications
 from simstudy.store.chunk import MISSING, OK, STATUSES
+from simstudy.store.manifest import Manifest
 from simstudy.study.design import as_list, select
 from simstudy.study.errors import require_known
-from simstudy.study.levels import Key
-from simstudy.study.truth import entry_labels
+from simstudy.study.levels import Key, identity
+from simstudy.study.truth import entries_of, entry_labels
 
 
 def to_frame(replications: Replications, where: Mapping[str, Any], level: float = 0.95) -> pd.DataFrame:
     """A row for each entry of each fit that was made. ``where`` picks levels, variants and estimands."""
-    manifest, factors = replications.manifest, dict(where)
-    variants = as_list(factors.pop("variant", list(manifest.variants)))
-    if "variant" in where:
-        require_known("variant", variants, dict.fromkeys([*manifest.variants, *manifest.estimators]))
-    asked = set(variants)
-    wanted = np.array([label in asked or v.estimator in asked for label, v in manifest.variants.items()])
-    estimands = as_list(factors.pop("estimand")) if "estimand" in factors else None
-    if estimands is not None:
-        curves = [
-            label for name, at in replications.curves.items() for label in entry_labels(name, (len(at),))
-        ]
-        require_known("estimand", estimands, dict.fromkeys(sum(replications.labels, curves)))
+    manifest = replications.manifest
+    tuning = dict.fromkeys(name for variant in manifest.variants.values() for name in variant.tuning)
+    require_known("dimension", where, [*manifest.levels, "variant", *tuning, "estimand"])
+    factors = {name: keys for name, keys in where.items() if name in manifest.levels}
+    wanted = _wanted_variants(manifest, {name: where[name] for name in where.keys() & {"variant", *tuning}})
+    estimands = _wanted_estimands(replications, as_list(where["estimand"])) if "estimand" in where else None
 
     axes, labels_seen = Axes(manifest), dict[str, int]()
     scenarios = select(manifest.levels, [scenario.keys for scenario in manifest.scenarios], factors)
@@ -60,6 +55,28 @@ def to_frame(replications: Replications, where: Mapping[str, Any], level: float 
     # A factor may well be called p or df.
     joined = {f"fit_{name}" if name in frame else name: values for name, values in joined.items()}
     return pd.DataFrame(frame | joined, copy=False)
+
+
+def _wanted_variants(manifest: Manifest, where: Mapping[str, Any]) -> np.ndarray:
+    """An estimator's name stands for all its variants."""
+    wanted = np.ones(len(manifest.variants), bool)
+    for name, keys in where.items():
+        asked = {identity(key) for key in as_list(keys)}
+        said = [
+            {label, estimator} if name == "variant" else {identity(tuning[name])} if name in tuning else set()
+            for label, (estimator, tuning) in manifest.variants.items()
+        ]
+        require_known(f"level of {name}:", asked, sorted(set().union(*said)))
+        wanted &= [not asked.isdisjoint(names) for names in said]
+    return wanted
+
+
+def _wanted_estimands(replications: Replications, names: list[str]) -> set[str]:
+    labels = dict.fromkeys(label for some in replications.labels for label in some)
+    for curve, at in replications.curves.items():
+        labels |= dict.fromkeys(entry_labels(curve, (len(at),)))
+    require_known("estimand", [name for name in names if not entries_of(name, labels)], labels)
+    return {label for name in names for label in entries_of(name, labels)}
 
 
 def _column(keys: np.ndarray, positions: np.ndarray) -> np.ndarray:

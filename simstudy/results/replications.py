@@ -91,6 +91,17 @@ class Replications:
                     curves |= chunk.layout.curves
         return curves
 
+    @cached_property
+    def given_level(self) -> float | None:
+        """The level of the estimators' own intervals, if each one's first has the same."""
+        levels: set[float] = set()
+        for estimator in self.manifest.estimators:
+            chunks = (c for s in range(len(self.manifest.scenarios)) for c in self.chunks(s, estimator))
+            if first := next((chunk for chunk in chunks if "level" in chunk.layout.arrays), None):
+                given = first.content().arrays["level"]
+                levels.update(np.unique(given[~np.isnan(given)]).tolist())
+        return levels.pop() if len(levels) == 1 else None
+
     def labels_in(self, scenario: int) -> list[str]:
         """The entries of a scenario that the summary shows: all but the curves' points."""
         shapes = self.estimands_in(scenario).items()

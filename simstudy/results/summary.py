@@ -12,7 +12,7 @@ from simstudy.results.cells import Options, measured_tiles
 from simstudy.results.replications import Replications
 from simstudy.store.manifest import Manifest
 from simstudy.study.design import distinct
-from simstudy.study.errors import StudyError, number, require_known
+from simstudy.study.errors import confidence_level, require_known
 from simstudy.study.levels import identity
 from simstudy.study.limits import require_within_limit
 from simstudy.study.names import COUNTS, MEASURES
@@ -21,8 +21,7 @@ from simstudy.study.names import COUNTS, MEASURES
 def measure_grid(replications: Replications, labels: Sequence[Sequence[str]], options: Options) -> xr.Dataset:
     """The measures of ``labels[i]`` in each scenario i."""
     manifest = replications.manifest
-    if not 0 < number("level", options.level) < 1:
-        raise StudyError(f"level must lie between 0 and 1, not {options.level}")
+    confidence_level(options.level)
     if options.reference is not None:
         require_known(
             "reference", [options.reference], dict.fromkeys([*manifest.estimators, *manifest.variants])

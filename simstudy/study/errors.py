@@ -47,6 +47,12 @@ def positive(key: str, value: Any) -> float:
     return float(value)
 
 
+def confidence_level(value: Any) -> float:
+    if not 0 < number("level", value) < 1:
+        raise StudyError(f"level must lie between 0 and 1, not {value}")
+    return float(value)
+
+
 def whole_number(key: str, value: Any, least: int) -> int:
     if not number(key, value).is_integer() or value < least:
         raise StudyError(f"{key} must be a whole number of at least {least}, not {value!r}")

@@ -50,7 +50,8 @@ def require_usable_name(what: str, name: object) -> None:
     require_storable_name(what, name)
     if name in _XARRAY_KEYWORDS:
         raise StudyError(
-            f"rename the {what} {name!r}: xarray takes .sel({name}=...) as its own option and would "
+            f"rename the {what} {name!r}, say to '{name}_': xarray takes .sel({name}=...) as its own "
+            "option and would "
             "select nothing"
         )
     if name in _TAKEN or str(name).startswith(("info_", "theory_", "mse_crossfit")):

@@ -1,6 +1,6 @@
 """The true values of one scenario or data set, and the labels of their entries."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,11 @@ def entry_labels(name: str, shape: tuple[int, ...]) -> list[str]:
     (['beta[0]', 'beta[1]'], ['mu'])
     """
     return [f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape)] if shape else [name]
+
+
+def entries_of(name: str, labels: Iterable[str]) -> list[str]:
+    """A vector's name stands for all its entries."""
+    return [label for label in labels if label == name or label.startswith(f"{name}[")]
 
 
 def by_label(values: Mapping[str, Any]) -> dict[str, float]:

@@ -53,7 +53,7 @@ def test_bad_input_gets_a_short_message_and_nothing_is_written(cli, project, ove
         ("reps: 10", "reps: 10\nreps: 20", "'reps' is there twice"),
         ("reps: 10", "reps: 1,000", "not the text '1,000'"),
         ("reps: 10", "", "has no reps"),
-        ("  mean", "\tmean", "not valid YAML"),
+        ("  mean", "\tmean", "Line 6 has a tab"),
         ("truth: 0", "truth: '0'", "where a number is meant"),
         ("truth: 0", "defaults: [adaptiv]", "unknown study 'adaptiv'"),
     ],

@@ -172,11 +172,17 @@ def test_workers_see_the_drivers_modules_as_they_are_now(project):
             from settings import C
             return C
         def queries(data): return len(pd.DataFrame({"x": data}).query("x > @CUT"))
+        shift = 3
+        def scale(x): return x / 2
+        def formula(data):
+            import statsmodels.formula.api as smf
+            frame = pd.DataFrame({"x": data, "y": data**3})
+            return smf.ols("y ~ scale(np.abs(x + shift))", frame).fit().params.iloc[1]
         def strided(data): return (DESIGN.T @ (DESIGN @ np.resize(data, 20)))[0]
         compiled = numba.njit(lambda data: np.random.normal())
         """
     )
-    names = ("sets_a_global", "imports", "queries", "strided", "compiled")
+    names = ("sets_a_global", "imports", "queries", "formula", "strided", "compiled")
     study = ss.load_study("study.yaml", *(f"estimators.{name}=model.{name}" for name in names))
     sys.modules["settings"].C = 5
     on_workers = run(study, 5, backend="joblib", workers=1)

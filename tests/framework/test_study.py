@@ -256,6 +256,29 @@ def test_pandas_objects_are_matched_by_label(make_truth):
     np.testing.assert_allclose([grid.bias, grid.model_se, grid.interval_width], [[0, 0], [0.1, 0.5], [2, 6]])
 
 
+def test_coefficients_that_are_no_estimand_are_left_out():
+    params = pd.Series({"Intercept": 9.0, "x": 2.0})
+    study = uniform_study(
+        {"bare": lambda d: params, "with_se": lambda d: ss.Estimate(params, se=params)}, {"x": 2}
+    )
+    assert run(study).summary().mse.values.tolist() == [[0], [0]]
+
+
+def test_rows_are_picked_by_tuning_value_and_by_a_vectors_name():
+    study = uniform_study(
+        {"a": ss.sweep(lambda data, k: {"b": data[:2], "c": k}, k=[1, 2])}, {"b": [0, 0], "c": 0}
+    )
+    frame = run(study, 3).to_frame(k=2, estimand="b")
+    assert (set(frame.variant), set(frame.estimand), len(frame)) == ({"a(k=2)"}, {"b[0]", "b[1]"}, 6)
+
+
+def test_tables_are_at_the_level_of_the_estimators_own_intervals():
+    results = run(uniform_study({"a": lambda data: ss.Estimate(0.0, se=1.0, ci=(-3, 4), level=0.9)}))
+    assert "7" in str(results.table("interval_width")) and "3.92" in str(
+        results.table("interval_width", level=0.95)
+    )
+
+
 def test_a_factor_called_p_keeps_its_column():
     frame = run(
         ss.Study(lambda rng, p: 0, {"p": [2]}, None, {"test": lambda data: ss.Estimate(p=0.3)})
