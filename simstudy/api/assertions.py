@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.results.grids import Grids
+from simstudy.results.summary import is_in_design
 from simstudy.results.verdicts import Z_LIMIT
 from simstudy.study.design import as_list, describe
 from simstudy.study.errors import number, require_known
@@ -31,7 +32,7 @@ def assert_within_mcse(
     ours, error, n_ok, n_failed, n_missing = (
         grid[name].values for name in (measure, f"{measure}_mcse", "n_ok", "n_failed", "n_missing")
     )
-    is_cell = n_ok + n_failed + n_missing > 0
+    is_cell = is_in_design(grid)
     if not is_cell.any():
         raise AssertionError(f"the design has no cell at {where}")
     limit = -NormalDist().inv_cdf(NormalDist().cdf(-Z_LIMIT) / is_cell.sum())

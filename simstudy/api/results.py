@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from simstudy.engine.progress import tell
 from simstudy.report.automatic import automatic_table
 from simstudy.report.messages import problem_lines, size_text, verdict_table
 from simstudy.report.publishing import Edition, figure_of, plot_for, table_for
@@ -21,6 +20,7 @@ from simstudy.results.grids import Grids
 from simstudy.results.replications import Replications
 from simstudy.store.store import open_run
 from simstudy.study.errors import StudyError
+from simstudy.study.telling import tell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -16,7 +16,6 @@ from simstudy.engine.driver import Driver, Report, Shard, Terminated
 from simstudy.engine.pilot import Forecast, forecast
 from simstudy.engine.plan import make_plan
 from simstudy.engine.precision import read_targets
-from simstudy.engine.progress import tell
 from simstudy.report.grid_files import write_summary
 from simstudy.report.messages import fits_wanted, problem_lines
 from simstudy.report.requests import check_requests
@@ -26,6 +25,7 @@ from simstudy.store.manifest import Manifest
 from simstudy.store.store import Store
 from simstudy.study.errors import StudyError, whole_number
 from simstudy.study.study import Study
+from simstudy.study.telling import tell
 
 _SIGTERM_EXIT = 143
 
@@ -162,12 +162,7 @@ def _save(results: Results, config: Mapping[str, Any]) -> None:
 
 def _described(manifest: Manifest) -> dict[str, Any]:
     """In place of a config, for a study from Python."""
-    estimators: dict[str, dict[str, list[Any]]] = {name: {} for name in manifest.estimators}
-    for name, tuning in manifest.variants.values():
-        for parameter, key in tuning.items():
-            if key not in (values := estimators[name].setdefault(parameter, [])):
-                values.append(key)
-    design = {"factors": manifest.levels, "estimators": estimators, "reference": manifest.reference}
+    design = {"factors": manifest.levels, "estimators": manifest.tuning, "reference": manifest.reference}
     return design | {"reps": max(manifest.reps), "seed": manifest.seed}
 
 

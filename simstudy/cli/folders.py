@@ -4,9 +4,9 @@ import sys
 from argparse import Namespace
 
 from simstudy.api.results import load
-from simstudy.report.messages import problem_lines, status_text, verdict_table
+from simstudy.report.messages import columns, problem_lines, status_rows, verdict_table
 from simstudy.store.clean import Removal, clean
-from simstudy.store.store import Store, open_run
+from simstudy.store.store import store_of_run
 from simstudy.study.errors import StudyError
 
 
@@ -19,7 +19,7 @@ def status(options: Namespace) -> None:
         ", and running" if store.is_open_for("run") else ""
     )
     print(f"{len(manifest.scenarios):,} scenarios, {reps} replications, seed {manifest.seed}: {state}")
-    print("\n".join([status_text(results), *problem_lines(results)]))
+    print("\n".join([columns(status_rows(results)), *problem_lines(results)]))
     if store.damaged:
         print(
             f"{store.damaged} chunks are damaged or torn. A rerun recomputes what they held; clean "
@@ -55,7 +55,7 @@ def clean_folder(options: Namespace) -> None:
         print("Nothing was removed. With --yes it would be.")
         return False
 
-    if clean(Store(open_run(options.folder)[1].folder), options.all, confirm):
+    if clean(store_of_run(options.folder), options.all, confirm):
         print("Removed.")
     elif not shown:
         print("Nothing to remove.")

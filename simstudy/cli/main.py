@@ -19,39 +19,36 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"simstudy {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, handler: str, text: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=text, description=text)
+    study, folder = argparse.ArgumentParser(add_help=False), argparse.ArgumentParser(add_help=False)
+    study.add_argument("study", metavar="STUDY", help="a shipped study's name, or a YAML file")
+    study.add_argument("overrides", nargs="*", metavar="key=value", help="as reps=100 'factors.n=[20,50]'")
+    folder.add_argument("folder", metavar="FOLDER", help="a run's folder")
+
+    def command(
+        name: str, handler: str, text: str, *parents: argparse.ArgumentParser
+    ) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=text, description=text, parents=parents)
         sub.set_defaults(handler=handler)
-        if handler.startswith("studies"):
-            sub.add_argument("study", metavar="STUDY", help="a shipped study's name, or a YAML file")
-            sub.add_argument(
-                "overrides",
-                nargs="*",
-                metavar="key=value",
-                help="as reps=100 'factors.n=[20,50]' profile=smoke",
-            )
-        elif handler.startswith(("folders", "reporting")):
-            sub.add_argument("folder", metavar="FOLDER", help="a run's folder")
         return sub
 
-    run = command("run", "studies.run", "compute what is missing, then summarise")
+    run = command("run", "studies.run", "compute what is missing, then summarise", study)
     run.add_argument("--dry-run", action="store_true", help="estimate time and disk from a short pilot")
     run.add_argument("--no-figures", dest="figures", action="store_false", help="draw nothing this time")
     command("list", "listing.list_studies", "list the shipped studies and config groups")
-    command("config", "studies.show_config", "check a study, and print its composed config")
+    command("config", "studies.show_config", "check a study, and print its composed config", study)
     new = command("new", "template.new", "write a small working study to start from")
     new.add_argument("name", metavar="NAME")
-    command("status", "folders.status", "show what is done, missing and failed")
-    replay = command("replay", "studies.replay_fit", "make one fit again in this process")
+    command("status", "folders.status", "show what is done, missing and failed", folder)
+    replay = command("replay", "studies.replay_fit", "make one fit again in this process", study)
     replay.add_argument("--rep", type=int, required=True, help="the replication, from 0")
     replay.add_argument("--variant", required=True, help="as 'capped(q=0.9)'")
     replay.add_argument(
         "--at", action="append", default=[], metavar="FACTOR=LEVEL", help="once for each factor"
     )
     replay.add_argument("--pdb", action="store_true", help="open the debugger where the fit fails")
-    command("check", "folders.check", "compare the results with the published values")
-    command("report", "reporting.report", "remake all tables, figures and report.html")
-    clean = command("clean", "folders.clean_folder", "remove superseded results, after showing them")
+    command("check", "folders.check", "compare the results with the published values", folder)
+    command("report", "reporting.report", "remake all tables, figures and report.html", folder)
+    clean = command("clean", "folders.clean_folder", "remove superseded results, after showing them", folder)
     clean.add_argument(
         "--all",
         action="store_true",

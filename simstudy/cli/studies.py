@@ -9,16 +9,15 @@ import yaml
 from simstudy.api.running import check, rehearse
 from simstudy.cli.reporting import after_run
 from simstudy.config.loading import configure
-from simstudy.engine.progress import tell
-from simstudy.engine.recorder import user_traceback
 from simstudy.engine.replay import replay
 from simstudy.study.errors import StudyError
+from simstudy.study.telling import tell, user_traceback
 
 
 def run(options: Namespace) -> None:
     configured = configure(options.study, options.overrides)
     settings = configured.settings
-    if options.dry_run or configured.config.get("dry_run"):
+    if options.dry_run:
         print(rehearse(configured.study, settings))
         return
     began = time.monotonic()
@@ -57,7 +56,7 @@ def replay_fit(options: Namespace) -> int:
     except StudyError:
         raise
     except Exception as error:
-        tell(user_traceback(error).rstrip())
+        tell(user_traceback(error))
         if options.pdb:
             pdb.post_mortem(error.__traceback__)
         return 1

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from simstudy.api.running import Settings
 from simstudy.config import catalogue
 from simstudy.config.merging import apply_override, merge
 from simstudy.config.yaml_file import read_yaml
@@ -24,8 +25,8 @@ STUDY_KEYS = (
     *("dgp", "factors", "truth", "estimators", "reference", "losses", "published", "theory", "version"),
     *("title", "about", "figures", "tables"),
 )
-RUN_KEYS = ("reps", "seed", "out", "backend", "workers", "timeout", "progress", "shard", "target_mcse")
-_OTHER_KEYS = ("profile", "smoke", "constants", "dry_run")
+RUN_KEYS = tuple(setting.name for setting in fields(Settings))
+_OTHER_KEYS = ("profile", "smoke", "constants")
 # Taken as typed: Hydra's grammar has no place for the brackets, commas and accents of paths and labels.
 _VERBATIM = ("out", "reference", "title")
 
@@ -54,12 +55,12 @@ def compose_study(source: str, overrides: Sequence[str]) -> Composed:
             if key.partition(".")[0] == "smoke":
                 config = apply_override(config, key, value, True, _shipped_level)
         config = _with_profile(config, name, changes)
-        for key, value, may_add in changes:
+        # The backend's name first, as it would replace an earlier `backend.queue=`.
+        for key, value, may_add in sorted(changes, key=lambda change: change[0] != "backend"):
             if key.startswith("constants.") and not may_add:  # nothing later would notice a misspelling
                 require_known("constant", [key.split(".")[1]], config.get("constants") or {})
-            config = _backend_expanded(
-                apply_override(config, key, value, may_add, _shipped_level), key == "backend"
-            )
+            config = apply_override(config, key, value, may_add, _shipped_level)
+        config = _backend_expanded(config)
         require_known("key", config, [*STUDY_KEYS, *RUN_KEYS, *_OTHER_KEYS])
         config.pop("smoke", None)
         config = _with_objects_as_levels(config)
@@ -179,15 +180,13 @@ def _with_profile(config: dict[str, Any], name: str, changes: list[tuple[str, An
         config = merge(
             {**config, **settings, "out": f"{folder}-{profile}"}, config.get("smoke") or {}, _shipped_level
         )
-    return _backend_expanded(config, True)
+    return config
 
 
-def _backend_expanded(config: dict[str, Any], is_new: bool) -> dict[str, Any]:
+def _backend_expanded(config: dict[str, Any]) -> dict[str, Any]:
     """A backend's name brings in its group's settings."""
     backend = config["backend"]
     chosen = backend if isinstance(backend, dict) else {"name": backend}
-    if not is_new:
-        return config
     require_known("backend", [chosen.get("name")], catalogue.options("backend"))
     return {**config, "backend": _from_groups([{"backend": chosen["name"]}])["backend"] | chosen}
 

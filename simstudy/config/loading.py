@@ -14,7 +14,7 @@ from simstudy.study.errors import StudyError
 from simstudy.study.study import Study
 
 # These say where and how a run is made, so a replay needs none of them.
-_NOT_FOR_REPLAY = ("out", "backend", "workers", "timeout", "progress", "shard", "dry_run")
+_NOT_FOR_REPLAY = ("out", "backend", "workers", "timeout", "progress", "shard")
 
 
 @dataclass(frozen=True)

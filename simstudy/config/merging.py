@@ -9,7 +9,8 @@ from simstudy.study.errors import StudyError, unknown
 
 # Finds a level by its factor's name and its own in the shipped groups, as error/t3; None if there is none.
 LevelSource = Callable[[str, Any], Any]
-_FUNCTION_KEYS = {"dgp": "draw", "estimators": "fit"}
+# What a bare name stands for, where a change gives it further keys.
+_BARE_NAMES = {"dgp": "draw", "estimators": "fit", "backend": "name"}
 
 
 def merge(base: Any, change: Any, shipped: LevelSource, path: tuple[Any, ...] = ()) -> Any:
@@ -23,8 +24,8 @@ def merge(base: Any, change: Any, shipped: LevelSource, path: tuple[Any, ...] = 
         return change
     if path == ("factors",) and isinstance(base, list):
         return [merge(grid, change, shipped, path) for grid in base]
-    if isinstance(base, str) and len(path) == 1 + (path[0] == "estimators") and path[0] in _FUNCTION_KEYS:
-        base = {_FUNCTION_KEYS[path[0]]: base}
+    if isinstance(base, str) and len(path) == 1 + (path[0] == "estimators") and path[0] in _BARE_NAMES:
+        base = {_BARE_NAMES[path[0]]: base}
     if not isinstance(base, dict) or change.get("_target_", base.get("_target_")) != base.get("_target_"):
         return change
     merged = dict(base)
@@ -35,7 +36,25 @@ def merge(base: Any, change: Any, shipped: LevelSource, path: tuple[Any, ...] = 
             raise unknown(f"entry of {path[0]} to remove:", key, merged)
         else:
             merged[key] = merge(merged.get(key), value, shipped, (*path, key))
-    return merged
+    return merged if path else _without_orphans(base, merged)
+
+
+def _without_orphans(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """An estimator that was removed takes its published values and its theory with it."""
+    old, new = before.get("estimators"), after.get("estimators")
+    if not (isinstance(old, dict) and isinstance(new, dict) and (removed := old.keys() - new.keys())):
+        return after
+
+    def stays(entry: Any) -> bool:
+        names = [entry.get("variant"), entry.get("reference")] if isinstance(entry, dict) else []
+        return removed.isdisjoint(str(name).partition("(")[0] for name in names)
+
+    pruned = dict(after)
+    if isinstance(published := after.get("published"), list):
+        pruned["published"] = list(filter(stays, published))
+    if isinstance(theory := after.get("theory"), dict):
+        pruned["theory"] = {name: entry for name, entry in theory.items() if stays(entry)}
+    return pruned
 
 
 def _is_removable(path: tuple[Any, ...]) -> bool:
@@ -59,7 +78,7 @@ def apply_override(
     config: dict[str, Any], key: str, value: Any, may_add: bool, shipped: LevelSource
 ) -> dict[str, Any]:
     """``a.b.c=value``. A misspelt last key is left to the checks that know the valid ones."""
-    return _applied(config, key.split("."), value, may_add, shipped, ())
+    return _without_orphans(config, _applied(config, key.split("."), value, may_add, shipped, ()))
 
 
 def _applied(

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import sys
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 from simstudy.engine.libraries import is_users_module
 from simstudy.study.errors import StudyError, unknown
+from simstudy.study.telling import user_traceback
 
 
 @contextmanager
@@ -72,13 +72,7 @@ def _import(where: str, module: str) -> Any:
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == module:
             return None
-        raise StudyError(f"{where}: the module {module} does not import:\n{_users_frames(error)}") from None
-
-
-def _users_frames(error: Exception) -> str:
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack[1:] if "importlib" not in frame.filename]
-    return "".join(report.format()).rstrip()
+        raise StudyError(f"{where}: the module {module} does not import:\n{user_traceback(error)}") from None
 
 
 def instantiate(where: str, node: Any) -> Any:
@@ -97,4 +91,4 @@ def instantiate(where: str, node: Any) -> Any:
     try:
         return target(*arguments, **built)
     except Exception as error:
-        raise StudyError(f"{where}: {node['_target_']} failed:\n{_users_frames(error)}") from None
+        raise StudyError(f"{where}: {node['_target_']} failed:\n{user_traceback(error)}") from None

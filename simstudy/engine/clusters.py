@@ -17,10 +17,10 @@ from distributed import Client, KilledWorker, LocalCluster, Status
 from distributed.deploy import Cluster
 
 from simstudy.engine.libraries import PYTHON
-from simstudy.engine.progress import tell
 from simstudy.engine.shipping import Shipment
 from simstudy.engine.work import Block, Outcome
 from simstudy.study.errors import StudyError, positive
+from simstudy.study.telling import tell
 
 _LOOPBACK = "127.0.0.1"
 # Seconds without any worker before a run gives up. Batch jobs wait in a queue first.
@@ -200,7 +200,8 @@ def _batch_cluster(name: str, options: dict[str, Any]) -> Any:
         if "interface" not in scheduler:
             scheduler.setdefault("host", host)
     worker += options.pop("worker_extra_args", [])
-    defaults = {
+    defaults = {  # for a backend given in Python; conf/backend has the same
+        "walltime": "01:00" if name == "lsf" else "01:00:00",
         "cores": 1,
         "memory": "2GB",
         # A job is one Dask worker, each of whose threads supervises a process on one core.

@@ -16,7 +16,7 @@ from simstudy.engine.backends import Backend, Choice, open_backend
 from simstudy.engine.missing import missing_blocks
 from simstudy.engine.plan import Plan
 from simstudy.engine.precision import FIRST_CHECK, Target, is_precise, next_check
-from simstudy.engine.progress import progress_bar, tell
+from simstudy.engine.progress import progress_bar
 from simstudy.engine.reuse import reasons, spot_check
 from simstudy.engine.work import Block, Outcome
 from simstudy.results.replications import Replications
@@ -24,6 +24,7 @@ from simstudy.store.chunk import Chunk
 from simstudy.store.manifest import Manifest
 from simstudy.store.store import Store
 from simstudy.study.errors import StudyError
+from simstudy.study.telling import tell
 
 _POLL_SECONDS = 0.2
 

@@ -13,7 +13,6 @@ import numpy as np
 from simstudy.engine.ambient import Ambient, one_thread
 from simstudy.engine.fingerprint import digest
 from simstudy.engine.libraries import installed_version
-from simstudy.engine.recorder import user_traceback
 from simstudy.engine.survey import Survey, code_of
 from simstudy.engine.work import Workload
 from simstudy.store.manifest import EstimatorEntry, Manifest, Point, ScenarioEntry
@@ -23,6 +22,7 @@ from simstudy.study.errors import StudyError, require_known
 from simstudy.study.limits import require_within_limit
 from simstudy.study.seeds import stream_key
 from simstudy.study.study import Model, Study
+from simstudy.study.telling import user_traceback
 from simstudy.study.truth import Truth, by_label, distance_label, read_truth
 
 
@@ -92,7 +92,7 @@ def _in_each_scenario(model: Model, what: str, given: Truth | OfScenario) -> lis
                 raise
             except Exception as error:
                 where = scenario.label and f" at {scenario.label}"
-                raise StudyError(f"{what} failed{where}:\n{user_traceback(error).rstrip()}") from None
+                raise StudyError(f"{what} failed{where}:\n{user_traceback(error)}") from None
     return found
 
 

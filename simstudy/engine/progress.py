@@ -6,10 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
-def tell(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
 @contextmanager
 def progress_bar(is_wanted: bool) -> Iterator[Callable[[int, int], None]]:
     """Yields a function of the fits finished and the fits to make."""

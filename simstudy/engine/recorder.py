@@ -1,6 +1,5 @@
 """Collects one job's fits over a block, scores them, and packs them as a chunk."""
 
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,19 +21,10 @@ from simstudy.store.chunk import (
 from simstudy.study.errors import unknown
 from simstudy.study.estimate import Estimate, impossible_value
 from simstudy.study.names import LONE_ESTIMAND, require_storable_name
+from simstudy.study.telling import user_traceback
 from simstudy.study.truth import Truth, distance_label, text_index, trapezoid_weights
 
 _LONGEST_MESSAGE = 500
-
-
-def user_traceback(error: BaseException) -> str:
-    """Without the engine's frames at the top."""
-    frame = error.__traceback__
-    while frame is not None and frame.tb_frame.f_globals.get("__name__", "").startswith(
-        ("simstudy.engine", "simstudy.study.")
-    ):
-        frame = frame.tb_next
-    return "".join(traceback.format_exception(type(error), error, frame))
 
 
 class Recorder:

@@ -1,5 +1,6 @@
 """Runs blocks in this process."""
 
+import itertools
 from collections.abc import MutableSequence, Sequence
 from time import perf_counter, process_time
 from typing import Any, NamedTuple
@@ -8,12 +9,13 @@ import numpy as np
 
 from simstudy.engine.ambient import Ambient
 from simstudy.engine.calls import Bound, bind_dgp, bind_fit
-from simstudy.engine.recorder import Recorder, user_traceback
+from simstudy.engine.recorder import Recorder
 from simstudy.engine.returns import Malformed
 from simstudy.engine.work import Block, Done, Job, Outcome, Workload, singly
 from simstudy.study.copies import private_copy
 from simstudy.study.errors import StudyError
 from simstudy.study.seeds import generator
+from simstudy.study.telling import user_traceback
 from simstudy.study.truth import Truth
 
 # A task hands back what it has after this long, which bounds the work that a kill loses.
@@ -109,7 +111,7 @@ class _BlockRun:
         where = ", ".join(filter(None, [self.scenario.label, f"rep={self.block.start + self.row}"]))
         if isinstance(error, StudyError):
             return StudyError(f"{self.stage} at {where}: {error}")
-        return StudyError(f"{self.stage} failed at {where}:\n{user_traceback(error).rstrip()}")
+        return StudyError(f"{self.stage} failed at {where}:\n{user_traceback(error)}")
 
     def _rows(self, stop: int, guard: bool, watch: bool) -> None:
         """The hot loop. With ``watch``, note whether any call draws from an ambient generator."""
@@ -209,10 +211,12 @@ class _BlockRun:
     def _prepare(self) -> None:
         """Only after the first draw: the truth, and so the shapes to expect, may depend on the data."""
         for job in self.block.jobs:
-            recorder = Recorder(self._truths[0], len(job.points), self.block.stop - self.block.start)
-            self.recorders[job.estimator] = recorder
-            for slot, call in enumerate([job] if job.is_batched else singly(job)):
-                self.calls.append(_Call(self._bind(call), call, recorder, slot))
+            rows = self.block.stop - self.block.start
+            self.recorders[job.estimator] = Recorder(self._truths[0], len(job.points), rows)
+        slots = {estimator: itertools.count() for estimator in self.recorders}
+        for call in self.block.calls():
+            recorder, slot = self.recorders[call.estimator], next(slots[call.estimator])
+            self.calls.append(_Call(self._bind(call), call, recorder, slot))
 
     def _before_loss(self, row: int) -> None:
         """A loss may draw test data. Each fit of a replication is then scored on the same."""
@@ -231,11 +235,7 @@ class _BlockRun:
                 )
                 outcome.chunks += [chunk] if chunk else []
             except Exception as error:
-                cause = (
-                    error
-                    if isinstance(error, StudyError)
-                    else f"a loss failed:\n{user_traceback(error).rstrip()}"
-                )
+                cause = error if isinstance(error, StudyError) else f"a loss failed:\n{user_traceback(error)}"
                 outcome.error = StudyError(
                     f"estimator {job.estimator!r} at {self.scenario.label or 'its fit'}: {cause}"
                 )

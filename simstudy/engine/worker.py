@@ -10,11 +10,11 @@ from multiprocessing.shared_memory import SharedMemory
 from types import FrameType
 from typing import Any
 
-from simstudy.engine.recorder import user_traceback
 from simstudy.engine.runner import EXCUSES, Runner
 from simstudy.engine.shipping import Shipment, unpack_study
 from simstudy.engine.work import Block, Outcome
 from simstudy.study.errors import StudyError
+from simstudy.study.telling import user_traceback
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _state: dict[str, Any] = {}
@@ -32,7 +32,7 @@ def start(shipment: Shipment, marker_name: str, parent: int) -> None:
     except StudyError as error:
         _state["error"] = error
     except Exception as error:
-        _state["error"] = StudyError(f"a worker could not load the study:\n{user_traceback(error).rstrip()}")
+        _state["error"] = StudyError(f"a worker could not load the study:\n{user_traceback(error)}")
 
 
 def run(blocks: list[Block]) -> Outcome:

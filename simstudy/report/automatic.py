@@ -114,10 +114,7 @@ def _shows_rate(view: View, factor: str) -> bool:
 
 def _by_tuning(view: View, measure: str) -> Iterator[_Named]:
     """Estimators with the same tuning parameters share figures. Those without any stand beside them."""
-    parameters: dict[str, dict[str, set[Any]]] = {name: {} for name in view.levels["estimator"]}
-    for estimator, tuning in view.grids.manifest.variants.values():
-        for name, key in tuning.items():
-            parameters[estimator].setdefault(name, set()).add(key)
+    parameters = view.grids.manifest.tuning
     families: dict[tuple[str, ...], list[str]] = {}
     for estimator, own in parameters.items():
         varying = sorted((x for x in own if len(own[x]) > 1), key=lambda x: not view.is_numeric(x))

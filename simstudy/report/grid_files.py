@@ -14,9 +14,10 @@ from simstudy.report.escaping import spreadsheet_text
 from simstudy.report.figures import plot_of
 from simstudy.report.outputs import Outputs
 from simstudy.report.requests import Request
-from simstudy.report.sources import is_in_design, source_grid
+from simstudy.report.sources import source_grid
 from simstudy.report.view import view_of
 from simstudy.results.grids import Grids
+from simstudy.results.summary import is_in_design
 from simstudy.store.manifest import Manifest
 from simstudy.study.errors import StudyError
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from simstudy.report.escaping import padded, width
-from simstudy.report.numbers import as_printed, counted, with_error
+from simstudy.report.numbers import as_printed, counted, rounded
 from simstudy.results.grids import Grids
 from simstudy.results.problems import Problem
 from simstudy.results.verdicts import Verdict
@@ -45,10 +45,6 @@ def problem_lines(grids: Grids) -> Iterator[str]:
             yield f"  {grids.replay_command(first)}"
 
 
-def status_text(grids: Grids) -> str:
-    return columns(status_rows(grids))
-
-
 def status_rows(grids: Grids) -> list[list[str]]:
     """Fits by estimator and status."""
     summary = grids.shared_summary()
@@ -80,7 +76,7 @@ def verdict_rows(verdicts: Sequence[Verdict]) -> list[list[str]]:
         z = "" if np.isnan(verdict.z) else f"{verdict.z:+.1f}"
         said = verdict.verdict + (f" ({verdict.note})" if verdict.note else "")
         theirs = as_printed(verdict.claim.value, verdict.claim.decimals)
-        rows.append([verdict.cell, with_error(verdict.ours, verdict.mcse), theirs, z, said])
+        rows.append([verdict.cell, str(rounded(verdict.ours, verdict.mcse)), theirs, z, said])
     return rows
 
 

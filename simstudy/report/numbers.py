@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 # An error below this share of its value is rounding noise: the value is exact.
 _NOISE = 1e-12
@@ -12,29 +12,30 @@ def plain(value: float) -> str:
     return "" if math.isnan(value) else f"{value:.4g}"
 
 
-def rounded(value: float, mcse: float) -> tuple[str, str, str]:
+class Entry(NamedTuple):
+    value: str = ""
+    error: str = ""
+    power: str = ""
+
+    def __str__(self) -> str:
+        text = f"{self.value} ± {self.error}" if self.error else self.value
+        return f"({text}){self.power}" if self.power else text
+
+
+def rounded(value: float, mcse: float) -> Entry:
     """The value, two digits of its error, and their common power of ten if they need one.
 
-    >>> rounded(12345.6, 678.9), rounded(1.234e-7, 4.1e-9)
-    (('12350', '680', ''), ('1.234', '0.041', 'e-7'))
+    >>> print(rounded(0.85612, 0.0312), rounded(12345.6, 678.9), rounded(1.234e-7, 4.1e-9), sep="; ")
+    0.856 ± 0.031; 12350 ± 680; (1.234 ± 0.041)e-7
     """
     if not (math.isfinite(value) and math.isfinite(mcse) and mcse > _NOISE * abs(value)):
-        return plain(value), "", ""
+        return Entry(plain(value))
     last_place = int(f"{mcse:.1e}".partition("e")[2]) - 1
     power = math.floor(math.log10(max(abs(value), mcse)))
     power = 0 if -4 <= power < 6 else power
     places = power - last_place
     value_text, error_text = (f"{round(x / 10.0**power, places):z.{max(0, places)}f}" for x in (value, mcse))
-    return value_text, error_text, f"e{power}" if power else ""
-
-
-def with_error(value: float, mcse: float) -> str:
-    """
-    >>> with_error(0.85612, 0.0312), with_error(1.234e-7, 4.1e-9)
-    ('0.856 ± 0.031', '(1.234 ± 0.041)e-7')
-    """
-    text, error, power = rounded(value, mcse)
-    return f"({text} ± {error}){power}" if power else f"{text} ± {error}" if error else text
+    return Entry(value_text, error_text, f"e{power}" if power else "")
 
 
 def as_printed(value: float, decimals: int | None) -> str:

@@ -95,8 +95,8 @@ def _estimands(grids: Grids) -> dict[str, str]:
 def _methods(grids: Grids) -> dict[str, str]:
     manifest, found = grids.manifest, {}
     for name, entry in manifest.estimators.items():
-        points = {point.id: point.tuning for grid in entry.grids for point in grid}.values()
-        tuning = [f"{x} = {_listed(dict.fromkeys(point[x] for point in points))}" for x in next(iter(points))]
+        points = {point.id for grid in entry.grids for point in grid}
+        tuning = [f"{x} = {_listed(keys)}" for x, keys in manifest.tuning[name].items()]
         text = f"{counted(len(points), 'variant')}: {'; '.join(tuning)}" if tuning else "no tuning"
         found[name] = text + " (the reference)" * (name == manifest.reference)
     if manifest.reference is not None and manifest.reference not in found:

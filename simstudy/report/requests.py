@@ -15,12 +15,11 @@ from simstudy.study.binding import arguments_of
 from simstudy.study.design import as_list
 from simstudy.study.errors import StudyError, confidence_level, number, require_known, unknown
 from simstudy.study.levels import identity
-from simstudy.study.names import COUNTS, MEASURES
+from simstudy.study.names import COUNTS, MEASURES, POINTWISE
 from simstudy.study.truth import by_label, entries_of
 
 AUTOMATIC = "automatic"
 METHODS = ("estimator", "variant")
-POINTWISE = ("mean_estimate", "bias", "empirical_se", "model_se", "variance", "mse", "coverage")
 
 _COMMON = ("where", "best", "reference", "level", "title", "labels", "headline")
 _AXES = ("measure", "x", "color", "panels", "log", "limits")
@@ -69,9 +68,9 @@ class Request:
 
 def tuning_levels(manifest: Manifest) -> dict[str, list[str]]:
     levels: dict[str, dict[str, None]] = {}
-    for variant in manifest.variants.values():
-        for name, key in variant.tuning.items():
-            levels.setdefault(name, {})[identity(key)] = None
+    for own in manifest.tuning.values():
+        for name, keys in own.items():
+            levels.setdefault(name, {}).update(dict.fromkeys(map(identity, keys)))
     return {name: list(keys) for name, keys in levels.items()}
 
 
@@ -89,7 +88,10 @@ def read_request(given: Mapping[str, Any], is_table: bool, manifest: Manifest) -
         kind = given.get("kind", "sweep")
         require_known("kind of figure", [kind], KINDS)
         require_known(f"key of a {kind} figure:", given, ("kind", *KINDS[kind][1], *_COMMON))
-        default, valid = [KINDS[kind][0]], list(POINTWISE if kind == "curve" else (*MEASURES, "mse_crossfit"))
+        default, valid = (
+            [KINDS[kind][0]],
+            list((*POINTWISE, "variance") if kind == "curve" else (*MEASURES, "mse_crossfit")),
+        )
     measures = _names(given, "measures" if is_table else "measure")
     if "power" in measures:
         raise StudyError("power is the measure 'rejection_rate'")

@@ -86,7 +86,3 @@ def _best_grid(grids: Grids, grid: xr.Dataset, request: Request) -> xr.Dataset:
         for name in ("mse_crossfit", "mse_crossfit_mcse"):
             best[name] = (best.mse.dims, whole[name].values)
     return best.assign_attrs(best=1, restricted=int(is_restricted))
-
-
-def is_in_design(grid: xr.Dataset) -> np.ndarray:
-    return grid.n_ok.values + grid.n_failed.values + grid.n_missing.values > 0

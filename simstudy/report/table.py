@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from simstudy.report.escaping import latex_text, markdown_text, one_line, padded, spreadsheet_text, width
-from simstudy.report.numbers import counted
+from simstudy.report.numbers import Entry, counted
 
 PARTIAL = "Partial results: some fits have not been made."
 # Rows and columns that each medium shows.
@@ -23,18 +23,6 @@ _ROWS_ON_PAPER = 40
 _ACROSS, _ACROSS_LONG = 130, 95
 _HEADING = 14
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
-
-
-class Entry(NamedTuple):
-    """As :func:`simstudy.report.numbers.rounded` gives it."""
-
-    value: str = ""
-    error: str = ""
-    power: str = ""
-
-    def __str__(self) -> str:
-        text = f"{self.value} ± {self.error}" if self.error else self.value
-        return f"({text}){self.power}" if self.power else text
 
 
 class Column(NamedTuple):

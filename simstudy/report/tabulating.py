@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.report.numbers import as_printed, counted, plain, rounded
+from simstudy.report.numbers import Entry, as_printed, counted, plain, rounded
 from simstudy.report.requests import METHODS
-from simstudy.report.table import Column, Entry, Table
+from simstudy.report.table import Column, Table
 from simstudy.report.view import View, needs_success, shared_notes
 from simstudy.study.errors import StudyError, unknown
 from simstudy.study.names import COUNTS, SHARES
@@ -95,7 +95,7 @@ def tabulate(view: View, is_strict: bool) -> Table:
 
 
 def _measured(name: str, values: np.ndarray, errors: np.ndarray) -> Quantity:
-    return Quantity(name, lambda i: Entry(*rounded(float(values[i]), float(errors[i]))))
+    return Quantity(name, lambda i: rounded(float(values[i]), float(errors[i])))
 
 
 def _exact(name: str, values: np.ndarray, is_general: bool = False) -> Quantity:

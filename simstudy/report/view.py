@@ -10,8 +10,9 @@ import xarray as xr
 
 from simstudy.report.numbers import level_text, short_forms
 from simstudy.report.requests import METHODS, Request, tuning_levels
-from simstudy.report.sources import is_in_design, source_grid
+from simstudy.report.sources import source_grid
 from simstudy.results.grids import Grids
+from simstudy.results.summary import is_in_design
 from simstudy.study.claims import Published
 from simstudy.study.errors import StudyError, require_known, unknown
 from simstudy.study.levels import identity

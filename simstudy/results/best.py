@@ -9,7 +9,7 @@ from simstudy.results.axes import Axes
 from simstudy.results.cells import Options, lowest_mse, tiles
 from simstudy.results.measures import usable
 from simstudy.results.replications import Replications
-from simstudy.results.summary import filler, without_variant_labels
+from simstudy.results.summary import filler, fits_wanted_in, without_variant_labels
 from simstudy.study.names import COUNTS
 
 _FOLDS = 10
@@ -19,13 +19,11 @@ def at_best(summary: xr.Dataset) -> xr.Dataset:
     """The summary with ``estimator`` in place of ``variant``, and the variant and tuning values chosen."""
     owners = summary.estimator.values
     estimators = list(dict.fromkeys(owners.tolist()))
+    all_wanted = fits_wanted_in(summary)
     chosen, shown = [], []
     for estimator in estimators:
         own = np.flatnonzero(owners == estimator)
-        mse, n_ok, n_failed, n_missing = (
-            summary[name].values[..., own, :] for name in ("mse", "n_ok", "n_failed", "n_missing")
-        )
-        wanted = n_ok + n_failed + n_missing
+        mse, n_ok, wanted = (x[..., own, :] for x in (summary.mse.values, summary.n_ok.values, all_wanted))
         # With nothing to choose between, a variant needs no MSE; with no choice made, the counts still show.
         best = np.where(
             (wanted > 0).sum(axis=-2) == 1, wanted.argmax(axis=-2), lowest_mse(mse, n_ok, axis=-2)

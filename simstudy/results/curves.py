@@ -12,9 +12,9 @@ from simstudy.results.replications import Replications, slabs
 from simstudy.results.summary import measure_grid
 from simstudy.store.chunk import OK
 from simstudy.study.errors import require_known
+from simstudy.study.names import POINTWISE
 from simstudy.study.truth import entry_labels, trapezoid_weights
 
-_POINTWISE = ("mean_estimate", "bias", "empirical_se", "model_se", "mse", "coverage")
 _INTEGRATED = ("integrated_squared_bias", "integrated_variance", "mise")
 
 
@@ -27,7 +27,7 @@ def curve_grid(replications: Replications, name: str, level: float) -> xr.Datase
     grid = measure_grid(replications, [labels] * len(manifest.scenarios), Options(level))
     ours = {"at", *(variable + twin for variable in ("variance", *_INTEGRATED) for twin in ("", "_mcse"))}
     grid = grid.rename({taken: f"{taken}_" for taken in ours & set(map(str, grid.coords))})
-    kept = [variable + twin for variable in _POINTWISE for twin in ("", "_mcse")]
+    kept = [variable + twin for variable in POINTWISE for twin in ("", "_mcse")]
     grid = grid[["truth", "n_ok", "n_failed", "n_missing", *kept]].rename(estimand="at").assign_coords(at=at)
     grid["variance"] = grid.empirical_se**2
     grid["variance_mcse"] = 2 * grid.empirical_se * grid.empirical_se_mcse

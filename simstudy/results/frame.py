@@ -21,7 +21,7 @@ from simstudy.study.truth import entries_of, entry_labels
 def to_frame(replications: Replications, where: Mapping[str, Any], level: float = 0.95) -> pd.DataFrame:
     """A row for each entry of each fit that was made. ``where`` picks levels, variants and estimands."""
     manifest = replications.manifest
-    tuning = dict.fromkeys(name for variant in manifest.variants.values() for name in variant.tuning)
+    tuning = dict.fromkeys(name for own in manifest.tuning.values() for name in own)
     require_known("dimension", where, [*manifest.levels, "variant", *tuning, "estimand"])
     factors = {name: keys for name, keys in where.items() if name in manifest.levels}
     wanted = _wanted_variants(manifest, {name: where[name] for name in where.keys() & {"variant", *tuning}})

@@ -11,7 +11,6 @@ from simstudy.results.axes import Axes, coordinate
 from simstudy.results.cells import Options, measured_tiles
 from simstudy.results.replications import Replications
 from simstudy.store.manifest import Manifest
-from simstudy.study.design import distinct
 from simstudy.study.errors import confidence_level, require_known
 from simstudy.study.levels import identity
 from simstudy.study.limits import require_within_limit
@@ -62,7 +61,7 @@ def summarise(replications: Replications, options: Options) -> xr.Dataset:
             values[cell] = (
                 [said.get(label, np.nan) for label in estimands] if isinstance(said, dict) else said
             )
-        attrs = {"measure": theory["measure"], "variant": theory["variant"] or "", "label": name}
+        attrs = {"measure": theory["measure"], "variant": theory["variant"] or ""}
         summary[f"theory_{name}"] = ((*axes.factors, "estimand"), values.reshape(*axes.shape, -1), attrs)
     return summary
 
@@ -82,6 +81,15 @@ def _attributes(manifest: Manifest, options: Options, partial: bool) -> dict[str
     }
 
 
+def fits_wanted_in(grid: xr.Dataset) -> np.ndarray:
+    """In each cell; 0 in a hole."""
+    return np.asarray(grid.n_ok.values + grid.n_failed.values + grid.n_missing.values)
+
+
+def is_in_design(grid: xr.Dataset) -> np.ndarray:
+    return fits_wanted_in(grid) > 0
+
+
 def filler(variable: xr.DataArray) -> Any:
     """What a hole holds."""
     return 0 if variable.dtype.kind == "i" else np.nan if variable.dtype.kind == "f" else ""
@@ -95,7 +103,7 @@ def by_tuning(summary: xr.Dataset, manifest: Manifest, estimator: str) -> xr.Dat
     """One estimator's share of a grid, with its tuning parameters in place of ``variant``."""
     require_known("estimator", [estimator], manifest.estimators)
     own = {i: v.tuning for i, v in enumerate(manifest.variants.values()) if v.estimator == estimator}
-    keys = {name: distinct(tuning[name] for tuning in own.values()) for name in next(iter(own.values()))}
+    keys = manifest.tuning[estimator]
     places = {name: {identity(key): i for i, key in enumerate(values)} for name, values in keys.items()}
     shape = tuple(map(len, keys.values()))
     require_within_limit("cells in the summary grid", math.prod(shape) * summary.n_ok[..., 0, :].size)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import xarray as xr
 
 from simstudy.results.best import at_best
+from simstudy.results.summary import is_in_design
 from simstudy.store.manifest import Manifest
 from simstudy.study.claims import Published
 from simstudy.study.design import describe
@@ -83,14 +84,13 @@ def _judge_cell(claim: Published, grid: xr.Dataset, manifest: Manifest) -> Verdi
         if identity(key) not in axes[name]:
             return Verdict(claim, "not run", note=f"the run has no {name}={key}")
     cell = grid.isel({name: axes[name].index(identity(key)) for name, key in wanted.items()})
-    is_in_design = cell.n_ok + cell.n_failed + cell.n_missing > 0
-    if not is_in_design.any():
+    is_there = is_in_design(cell)
+    if not is_there.any():
         return Verdict(claim, "not run", note="the design has a hole there")
-    if is_in_design.sum() > 1:
-        open_names = ", ".join(str(name) for name, size in is_in_design.sizes.items() if size > 1)
+    if is_there.sum() > 1:
+        open_names = ", ".join(str(name) for name, size in cell.n_ok.sizes.items() if size > 1)
         return Verdict(claim, "ambiguous", note=f"say which {open_names}")
     ours, mcse, reps = (
-        cell[name].values[is_in_design.values].item()
-        for name in (claim.measure, f"{claim.measure}_mcse", "n_ok")
+        cell[name].values[is_there].item() for name in (claim.measure, f"{claim.measure}_mcse", "n_ok")
     )
     return compare(claim, ours, mcse, reps)

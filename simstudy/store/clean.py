@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from simstudy.store.chunk import Series
 from simstudy.store.manifest import Manifest
 from simstudy.store.store import Store
-from simstudy.study.errors import StudyError
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,7 @@ def clean(store: Store, unused_too: bool, confirm: Callable[[Removal], bool]) ->
     """
     with store.opened_for("clean"):
         manifest = store.read_manifest()
-        if manifest is None:
-            raise StudyError(f"{store.folder} is not the folder of a run: it has no store/design.json")
+        assert manifest is not None
         inputs = {scenario.identity: scenario.inputs for scenario in manifest.scenarios}
         kept, fits = [], Counter[tuple[str, str]]()
         for series in store.all_series():

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.store.chunk import Series
-from simstudy.study.design import variant_label
+from simstudy.study.design import distinct, variant_label
 from simstudy.study.levels import Key
 
 
@@ -78,6 +78,15 @@ class Manifest:
             for grid in entry.grids
             for point in grid
         }
+
+    @cached_property
+    def tuning(self) -> dict[str, dict[str, list[Key]]]:
+        """Each estimator's values of each of its tuning parameters."""
+        found = {}
+        for estimator, entry in self.estimators.items():
+            points = [point.tuning for grid in entry.grids for point in grid]
+            found[estimator] = {name: distinct(point[name] for point in points) for name in points[0]}
+        return found
 
     def fits_per_rep(self, scenario: int) -> int:
         return sum(len(entry.points(scenario)) for entry in self.estimators.values())

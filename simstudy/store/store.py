@@ -44,7 +44,9 @@ class Store:
         if self.folder is None:
             return self
         if (path := self.root / "format").exists() and (found := path.read_text().strip()) != str(FORMAT):
-            raise StudyError(f"{path} says format {found!r}, but this simstudy reads {FORMAT}; upgrade it")
+            raise StudyError(
+                f"{path} says format {found!r}, but this simstudy reads {FORMAT}; is it a newer release's?"
+            )
         self.segments = sorted(self.root.glob("*.chunks"))
         for segment in self.segments:
             for chunk in scan(segment):
@@ -139,9 +141,15 @@ def _is_alive(marker: Path) -> bool:
         return False
 
 
-def open_run(folder: str | os.PathLike[str]) -> tuple[Manifest, Store]:
-    store = Store(Path(folder).expanduser().absolute()).read_index()
-    manifest = store.read_manifest()
-    if manifest is None:
+def store_of_run(folder: str | os.PathLike[str]) -> Store:
+    store = Store(Path(folder).expanduser().absolute())
+    if not (store.root / "design.json").exists():
         raise StudyError(f"{folder} is not the folder of a run: it has no store/design.json")
+    return store
+
+
+def open_run(folder: str | os.PathLike[str]) -> tuple[Manifest, Store]:
+    store = store_of_run(folder).read_index()
+    manifest = store.read_manifest()
+    assert manifest is not None
     return manifest, store

@@ -26,6 +26,8 @@ MEASURES = (
 COUNTS = ("n_ok", "n_failed", "n_missing", "n_warned", "n_se", "n_interval", "n_test")
 # The measures that are proportions, with the counts that they are out of.
 SHARES = {"coverage": "n_interval", "bias_eliminated_coverage": "n_interval", "rejection_rate": "n_test"}
+# Those that a curve has at each of its points, beside the variance.
+POINTWISE = ("mean_estimate", "bias", "empirical_se", "model_se", "mse", "coverage")
 LONE_ESTIMAND = "theta"
 
 _XARRAY_KEYWORDS = {"method", "tolerance", "drop", "indexers"}
@@ -34,7 +36,7 @@ _TAKEN = {
     *(f"{name}_mcse" for name in MEASURES),
     *COUNTS,
     *("variant", "estimator", "estimand", "rep", "estimate", "se", "status", "message", "truth"),
-    *("rng", "data"),
+    *("rng", "data", "chosen", "fits", "replay"),
 }
 
 

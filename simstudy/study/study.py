@@ -1,5 +1,6 @@
 """The study, checked whole as it is built."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -128,11 +129,22 @@ class Study:
     def _check_names(self) -> None:
         if self.reference is not None:
             require_known("reference", [self.reference], dict.fromkeys([*self.estimators, *self.variants]))
+        named = [name for claim in self.claims for name in (claim.variant, claim.reference)]
+        for name in filter(None, [*named, *(theory.variant for theory in self.theory.values())]):
+            if name not in self.variants:  # a tuning value that this run leaves out is no mistake
+                require_known(
+                    "estimator in published or theory:", [str(name).partition("(")[0]], self.estimators
+                )
         if isinstance(self.version, Mapping):
             require_known("estimator in version:", self.version, self.estimators)
         require_known("key in about:", self.about, ABOUT)
         for name, loss in self.losses.items():
-            arguments_of(f"losses.{name}", loss, first="the estimates")
+            try:
+                inspect.signature(loss).bind(None, None)
+            except TypeError:
+                raise StudyError(f"losses.{name} must be a function of (estimates, truths)") from None
+            except ValueError:  # some built-ins do not describe themselves
+                pass
             if self.truth is None:
                 raise StudyError(f"losses.{name} compares estimates with the truth, but the study has none")
 

@@ -144,6 +144,12 @@ def test_two_studies_with_a_package_of_one_name_each_get_their_own(project):
         assert ss.run_config(f"s{value}/s.yaml").summary().mean_estimate.item() == value
 
 
+def test_overrides_of_the_backend_in_any_order_and_the_removal_of_a_published_estimator(project):
+    configured = configure("efficiency_gain", ["backend.queue=short", "backend=slurm", "estimators.pl=null"])
+    assert configured.config["backend"]["queue"] == "short" and configured.config["backend"]["cores"] == 1
+    assert (configured.study.claims, list(configured.study.theory)) == ([], ["additive_bound"])
+
+
 def test_the_saved_config_has_versions_and_no_environment_values(project, monkeypatch):
     monkeypatch.setenv("SECRET", "0.12345")
     project.run("estimators.shrunk.args.offset='${oc.decode:${oc.env:SECRET}}'")

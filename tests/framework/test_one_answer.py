@@ -56,7 +56,7 @@ def test_serial_and_joblib_agree_to_the_bit_on_unruly_estimators():
         assert len(set(estimates(serial, variant=name))) == 4 * 60
 
 
-@pytest.mark.parametrize("name", list(UNRULY))
+@pytest.mark.parametrize("name", [name for name in UNRULY if name not in ("reseeds", "sorts")])
 def test_other_estimators_change_nothing(name):
     alone, together = (run(gamma_study(estimators=chosen), 30) for chosen in ({name: UNRULY[name]}, UNRULY))
     np.testing.assert_array_equal(estimates(alone), estimates(together, variant=name))

@@ -1,6 +1,7 @@
 """Never twice, never stale. Tests count the fits really made; a spot check is one an estimator."""
 
 import functools
+import os
 import subprocess
 import sys
 
@@ -168,7 +169,15 @@ def test_fingerprints_are_the_same_in_every_process():
         "print(parts_of([lambda x: x in {'a', 'b', 'c'}, {'d', 'e', 'f'}, stats.t(3), "
         "pd.DataFrame({'a': ['x']})]))"
     )
-    assert len({subprocess.check_output([sys.executable, "-c", code]) for _ in range(2)}) == 1
+    assert (
+        len(
+            {
+                subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": s})
+                for s in "12"
+            }
+        )
+        == 1
+    )
 
 
 def test_shards_merge_and_a_plain_run_fills_the_gaps(project):

@@ -37,6 +37,8 @@ from tests.framework.support import capped, draw, estimates, gamma_study, mean, 
         ({"truth": lambda shap: 1}, "Did you mean 'shape'"),
         ({"truth": "1.5"}, "not the text"),
         ({"published": [{"value": 1}]}, "lacks measure"),
+        ({"theory": {"t": ss.Theory(lambda: 1, variant="maen")}}, "Did you mean 'mean'"),
+        ({"losses": {"l": lambda estimates: 1}}, r"function of \(estimates, truths\)"),
     ],
 )
 def test_a_bad_study_is_refused_with_its_cause(changes, message):

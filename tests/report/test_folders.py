@@ -52,6 +52,7 @@ assert main(["run", "random.yaml", "profile=smoke"]) == 0
 assert not {"matplotlib", "distributed"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+    assert Path("results/random-smoke/summary.nc").exists()
     assert made(Path("results/random-smoke")) == set()
 
 

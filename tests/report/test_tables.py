@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import simstudy as ss
-from simstudy.report.numbers import rounded, with_error
+from simstudy.report.numbers import rounded
 from tests.report import studies
 
 
@@ -32,7 +32,7 @@ def rows_of(table):
     ],
 )
 def test_digits_follow_the_error(value, mcse, text):
-    assert with_error(value, mcse) == text
+    assert str(rounded(value, mcse)) == text
 
 
 def test_rounding_costs_at_most_a_twentieth_of_the_error():
