@@ -245,7 +245,7 @@ def test_bad_input_names_its_cause(fit, data, bandwidth, message):
         (lambda: fit_sam(y, X, Z, support=(0, 1, 2)), "support must be a"),
         (lambda: fit_sam(*sample(0, n=30_000), bandwidth=5e-4), "10,000 grid points"),
         (lambda: fit_sam(*sample(0, d=201)), "the limit is 200"),
-        (lambda: fit_sam(y, X, changed(Z, (0, 1), 1e9)), "'z2' of Z has outliers"),
+        (lambda: fit_sam(y, X, Z, support=(0, 1e9)), "too small a part of its support"),
         (lambda: fit_pl(*sample(0, d=21)), "at most 20 columns"),
         (lambda: fit_sam(y, X, Z).adapt(a=-1), "a must be positive"),
         (lambda: fit_sam(y, X, Z).adapt(b=0), "b must be positive"),

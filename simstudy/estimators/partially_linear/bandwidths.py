@@ -5,6 +5,10 @@
     log GCV(Y − X β̂) + mean_k log GCV(X_k),      GCV(V) = ‖V − S V‖² / (1 − tr S / n)².
 
 A smoother may spend at most two fifths of the degrees of freedom.
+
+On a rescaled column (see ``scales``) a curve is often steep in a small part of the range, which GCV trades
+against the rest. The bias of β̂ goes as h⁴, so such a column is smoothed a rung more narrowly than GCV would,
+where those two fifths allow it.
 """
 
 import math
@@ -50,7 +54,7 @@ def _candidates(z: Array, name: Any) -> Array:
     rate = len(z) ** (-1 / 5)
     narrow = _robust_scale(z) * rate
     if narrow < SMALLEST_BANDWIDTH:
-        raise ValueError(f"column {name!r} of Z has outliers too far from its bulk; transform or drop them")
+        raise ValueError(f"most of column {name!r} of Z lies in too small a part of its support")
     return _ladder(4 * z.std() * rate, max(narrow / 16, _RUNG * SMALLEST_BANDWIDTH))
 
 
@@ -109,6 +113,10 @@ def additive_bandwidths(sample: Sample) -> Array:
             rungs = ladders[j][::2] if is_coarse else ladders[j][max(nearest - 1, 0) : nearest + 3]
             spare = allowance - costs.sum(axis=0)
             shares[j], costs[j] = _best_alone(sample.unit_z[j], partial, rungs, costs[j] + spare / 2)
+    rescaled = list(sample.scales)
+    costs[rescaled] *= _RUNG
+    if (costs.sum(axis=0) <= allowance).all():
+        shares[rescaled] /= _RUNG
     return shares * sample.width
 
 
@@ -119,22 +127,25 @@ def kernel_bandwidths(sample: Sample) -> Array:
         raise ValueError(f"PL chooses bandwidths for at most {_MOST_SEARCHED} columns of Z, not for {d}")
     scored = pack(sample.unit_z).order[:: math.ceil(n / _SCORED_ROWS)]
 
-    def best(candidates: Array) -> Array:
+    def best(candidates: Array) -> tuple[Array, float]:
         smooths, weights = smooth(sample, sample.columns, candidates, sample.unit_z[:, scored])
         spent = (1 / weights).mean(axis=1)
         fits = least_squares(sample, np.subtract(sample.columns[:, scored], smooths, out=smooths), spent, {})
-        return candidates[_best((fits.residualised**2).sum(axis=2), spent, spent <= _FREEDOM)]
+        k = _best((fits.residualised**2).sum(axis=2), spent, spent <= _FREEDOM)
+        return candidates[k], spent[k]
 
     scales = np.array([_robust_scale(z) for z in sample.unit_z]) * sample.width
-    bandwidths = best(np.outer(_ladder(16, n ** (-1 / (d + 4)) / 4), scales))
+    bandwidths, spent = best(np.outer(_ladder(16, n ** (-1 / (d + 4)) / 4), scales))
     for _ in range(3):
         start = bandwidths
         for j in range(d):
             candidates = np.tile(bandwidths, (7, 1))
             candidates[:, j] *= _RUNG ** np.array([0, 4, 2, 1, -1, -2, -4])
-            bandwidths = best(candidates)
+            bandwidths, spent = best(candidates)
         if (bandwidths == start).all():
             break
+    if spent * _RUNG ** len(sample.scales) <= _FREEDOM:
+        bandwidths[list(sample.scales)] /= _RUNG
     return bandwidths
 
 

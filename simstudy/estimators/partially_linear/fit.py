@@ -13,9 +13,10 @@ from simstudy.estimators.partially_linear.margins import MAX_COVARIATES
 from simstudy.estimators.partially_linear.product_kernel import MAX_ROWS, kernel_profiles
 from simstudy.estimators.partially_linear.profile import Profiles
 from simstudy.estimators.partially_linear.results import AdditiveFit, PartiallyLinearFit, only_point
-from simstudy.estimators.partially_linear.sample import Sample, arrange, read_numbers
+from simstudy.estimators.partially_linear.sample import Sample, arrange, read_numbers, rescale_crowded
 
-_MOST_SPENT = 1 / 5  # the covariance makes no allowance for the smoother's degrees of freedom
+_MOST_SPENT = 1 / 5  # where the covariance makes no allowance for the smoother's degrees of freedom
+_MOST_SPENT_RESCALED = 1 / 3  # where it makes one
 
 
 def fit_partially_linear_additive(
@@ -24,8 +25,8 @@ def fit_partially_linear_additive(
     """Fit Y = m0 + X'β + Σ_j m_j(Z_j) + ε by SAM, the Gaussian profile estimator on smooth backfitting.
 
     ``bandwidth`` is the Epanechnikov kernel's half-width in the units of Z: one number, one a column, or None
-    to choose from the data. ``support`` is a (low, high) pair, or one a column; by default each column's
-    range. The result's ``adapt()`` gives ASAM.
+    to choose from the data, with windows that follow the density of a skewed column. ``support`` is a
+    (low, high) pair, or one a column; by default each column's range. The result's ``adapt()`` gives ASAM.
 
     >>> rng = np.random.default_rng(0)
     >>> Z, x = rng.random((2000, 2)), rng.normal(size=2000)
@@ -37,11 +38,12 @@ def fit_partially_linear_additive(
     sample, inputs = _read(y, X, Z, support)
     if len(sample.unit_z) > MAX_COVARIATES:
         raise ValueError(f"Z has {len(sample.unit_z)} columns; the limit is {MAX_COVARIATES}")
-    bandwidths = _read_bandwidths(bandwidth, inputs["Z"], sample, additive_bandwidths)
+    sample, bandwidths = _tune(bandwidth, inputs["Z"], sample, additive_bandwidths)
     fit = backfit(sample, bandwidths[None])
     return AdditiveFit(
-        **_estimate(fit.profiles),
+        **_estimate(sample, fit.profiles),
         **inputs,
+        sample=sample,
         method="Partially linear additive model (SAM)",
         bandwidths=bandwidths,
         profiles=fit.profiles,
@@ -59,41 +61,48 @@ def fit_partially_linear(y: Any, X: Any, Z: Any, *, bandwidth: Any = None) -> Pa
         raise ValueError(
             f"PL takes at most {MAX_ROWS:,} rows; fit_partially_linear_additive has no such limit"
         )
-    bandwidths = _read_bandwidths(bandwidth, inputs["Z"], sample, kernel_bandwidths)
+    sample, bandwidths = _tune(bandwidth, inputs["Z"], sample, kernel_bandwidths)
     profiles = kernel_profiles(sample, bandwidths[None])
     method = "Partially linear model (PL)"
     return PartiallyLinearFit(
-        **_estimate(profiles), **inputs, method=method, bandwidths=bandwidths, profiles=profiles
+        **_estimate(sample, profiles),
+        **inputs,
+        sample=sample,
+        method=method,
+        bandwidths=bandwidths,
+        profiles=profiles,
     )
 
 
-def _estimate(profiles: Profiles) -> dict[str, Any]:
-    estimate = only_point(profiles)
-    if profiles.spent[0] > _MOST_SPENT:
+def _estimate(sample: Sample, profiles: Profiles) -> dict[str, Any]:
+    estimate = only_point(profiles, sample, profiles.spent[0])
+    if profiles.spent[0] > (_MOST_SPENT_RESCALED if sample.scales else _MOST_SPENT):
         warnings.warn(
             f"smoothing spends {profiles.spent[0]:.0%} of the degrees of freedom, so the standard errors may "
-            "be too small; widen the bandwidths, transform skewed columns of Z, or use fewer",
+            "be too small; widen the bandwidths, or use fewer columns of Z",
             stacklevel=3,
         )
     return estimate
 
 
 def _read(y: Any, X: Any, Z: Any, support: Any) -> tuple[Sample, dict[str, Any]]:
-    """The checked sample, and the fields that describe it in a result."""
+    """The checked sample, and the fields that describe the input in a result."""
     y, X, Z = read_sample(y, X=X, Z=Z)
     if np.ptp(y.values) == 0:
         raise ValueError("y is constant")
     require_full_rank(Z, X)
     sample = arrange(y.values[:, 0], X.values, Z.values, support, X.names, Z.names)
     index = next((block.index for block in (y, X, Z) if block.index is not None), None)
-    return sample, {"sample": sample, "X": X, "Z": Z, "names": X.names, "index": index}
+    return sample, {"X": X, "Z": Z, "names": X.names, "index": index}
 
 
-def _read_bandwidths(given: Any, Z: Columns, sample: Sample, choose: Callable[[Sample], Array]) -> Array:
+def _tune(given: Any, Z: Columns, sample: Sample, choose: Callable[[Sample], Array]) -> tuple[Sample, Array]:
+    """The sample to smooth, and its bandwidths. Given ones are in the units of Z, so nothing is rescaled."""
     if given is None:
-        return choose(sample)
+        rescaled = rescale_crowded(sample, Z.values)
+        return rescaled, choose(rescaled)
     if hasattr(given, "keys") and (Z.index is not None or not hasattr(given, "iloc")):  # match by name
         if set(given.keys()) != set(Z.names):
             raise ValueError(f"bandwidth is for {list(given.keys())}, but Z has the columns {list(Z.names)}")
         given = [given[name] for name in Z.names]
-    return read_numbers(given, "bandwidth", len(Z.names))
+    return sample, read_numbers(given, "bandwidth", len(Z.names))

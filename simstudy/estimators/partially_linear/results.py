@@ -16,11 +16,17 @@ from simstudy.estimators.partially_linear.sample import Sample, read_numbers
 from simstudy.estimators.partially_linear.score import adapt
 
 
-def only_point(estimates: Estimates) -> dict[str, Any]:
-    """The coefficients and covariance of a sweep over one point. Raises if it failed."""
+def only_point(estimates: Estimates, sample: Sample, spent: float) -> dict[str, Any]:
+    """The coefficients and covariance of a sweep over one point. Raises if it failed.
+
+    A rescaled column's tails are costly to smooth, so with one the errors' variance is taken over n − tr S
+    degrees of freedom, where tr S = n · ``spent``. Otherwise it is the paper's, over n.
+    """
     if estimates.failures:
         raise ValueError(estimates.failures[0])
     covariance = estimates.variance[0] * estimates.inverse_gram[0]
+    if sample.scales:
+        covariance /= 1 - spent
     return {"coefficients": estimates.coefficients[0].copy(), "covariance": covariance}
 
 
@@ -44,8 +50,17 @@ class PartiallyLinearFit(WaldFit):
 
     @property
     def bandwidth(self) -> Any:
-        """One for each column of Z, in its units."""
-        return labelled(self.bandwidths, None if self.index is None else list(self.Z.names))
+        """One for each column of Z, in its units. For a ``rescaled`` one, that of its median's window."""
+        half_widths = self.bandwidths.copy()
+        for j, scale in self.sample.scales.items():
+            reach = self.bandwidths[j] / self.sample.width[j]
+            half_widths[j] = scale.half_width(float(np.median(self.sample.unit_z[j])), reach)
+        return labelled(half_widths, None if self.index is None else list(self.Z.names))
+
+    @property
+    def rescaled(self) -> tuple[Any, ...]:
+        """The names of the columns of Z whose windows narrow where the data are dense."""
+        return tuple(self.Z.names[j] for j in self.sample.scales)
 
     @property
     def resid(self) -> Any:
@@ -69,7 +84,7 @@ class PartiallyLinearFit(WaldFit):
         require_same_rows(new_x, new_z)
         linear = self.sample.means[-1] + (new_x.values - self.sample.means[:-1]) @ self.coefficients
         index = new_z.index if new_x.index is None else new_x.index
-        return labelled(_warn_if_unknown(linear + self._surface(self._on_unit_scale(new_z))), index)
+        return labelled(_warn_if_unknown(linear + self._surface(self.sample.to_unit(new_z.values))), index)
 
     def summary(self) -> Summary:
         facts = {"Observations": f"{self.nobs:,}", "R²": f"{self.rsquared:.4f}"}
@@ -86,11 +101,12 @@ class PartiallyLinearFit(WaldFit):
         shown = slice(None, None, math.ceil(self.nobs / 2_000))
         residuals, axes = self._residuals()[shown], None
         for j, name in enumerate(self.Z.names):
-            z, low, span = self.sample.unit_z[j], self.sample.low[j], self.sample.width[j]
+            z = self.sample.unit_z[j]
             grid = np.linspace(z.min(), z.max(), 400)
             axes = figure.add_subplot(height, width, j + 1, sharey=axes)
-            axes.plot(low + span * z[shown], self._section(j, z[shown]) + residuals, ".", color="0.7", ms=3)
-            axes.plot(low + span * grid, self._section(j, grid), lw=2)
+            partial_residuals = self._section(j, z[shown]) + residuals
+            axes.plot(self.sample.from_unit(j, z[shown]), partial_residuals, ".", color="0.7", ms=3)
+            axes.plot(self.sample.from_unit(j, grid), self._section(j, grid), lw=2)
             axes.set_xlabel(str(name), parse_math=False)
         figure.supylabel(self._section_label, fontsize="medium")
         return figure
@@ -98,8 +114,11 @@ class PartiallyLinearFit(WaldFit):
     _section_label = "m, others at their medians"
 
     def _tuning(self) -> dict[str, str]:
-        pairs = zip(self.Z.names, self.bandwidths, strict=True)
-        return {"Bandwidths": ", ".join(f"{name} {h:.4g}" for name, h in pairs)}
+        pairs = zip(self.Z.names, self.bandwidth, strict=True)
+        tuning = {"Bandwidths": ", ".join(f"{name} {h:.4g}" for name, h in pairs)}
+        if self.rescaled:
+            tuning["Rescaled"] = ", ".join(map(str, self.rescaled)) + " (bandwidth shown at the median)"
+        return tuning
 
     def _residuals(self) -> Array:
         left = self.profiles.residualised[0]
@@ -108,9 +127,6 @@ class PartiallyLinearFit(WaldFit):
     def _less_linear_part(self, columns: Array) -> Array:
         """Y − X'β from anything that is linear in the columns (X, Y)."""
         return columns[-1] - self.coefficients @ columns[:-1]
-
-    def _on_unit_scale(self, Z: Columns) -> Array:
-        return ((Z.values - self.sample.low) / self.sample.width).T
 
     def _surface(self, unit_z: Array) -> Array:
         """m, less its mean, at the points (d, m)."""
@@ -140,7 +156,8 @@ class AdditiveFit(PartiallyLinearFit):
         if Z is None:
             return labelled(self._components(self.sample.unit_z), self.index, self.Z.names)
         new = read_new(Z, self.Z)
-        return labelled(_warn_if_unknown(self._components(self._on_unit_scale(new))), new.index, self.Z.names)
+        components = self._components(self.sample.to_unit(new.values))
+        return labelled(_warn_if_unknown(components), new.index, self.Z.names)
 
     def adapt(self, a: float | None = None, b: float | None = None) -> "AdditiveFit":
         """ASAM: one step from SAM toward the efficient estimator for a symmetric error law of unknown shape.
@@ -154,7 +171,8 @@ class AdditiveFit(PartiallyLinearFit):
             raise ValueError("the model fits y exactly, so there is no error law to adapt to")
         a_used = read_numbers(sheather_jones(residuals) if a is None else a, "a")
         b_used = read_numbers(0.01 / spread if b is None else b, "b")
-        step = only_point(adapt(self.profiles, np.zeros(1, np.intp), a_used, b_used))
+        adapted = adapt(self.profiles, np.zeros(1, np.intp), a_used, b_used)
+        step = only_point(adapted, self.sample, self.profiles.spent[0])
         method = "Partially linear additive model, adaptive (ASAM)"
         return replace(self, method=method, a=a_used.item(), b=b_used.item(), **step)
 

@@ -1,18 +1,23 @@
 """One data set, laid out as the smoothers read it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy.estimators.inputs import Array
+from simstudy.estimators.partially_linear.scales import Scale, is_crowded, spread_out
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """``columns`` (p + 1, n) holds X and then y, less their ``means``. ``unit_z`` (d, n) is Z on [0, 1]."""
+    """``columns`` (p + 1, n) holds X and then y, less their ``means``. ``unit_z`` (d, n) is Z on [0, 1].
+
+    Column j of Z is ``low[j] + width[j] * unit_z[j]``, unless it has one of the ``scales``. Either way the
+    smoothers take ``bandwidth / width[j]`` as a window's reach along ``unit_z[j]``.
+    """
 
     columns: Array
     means: Array
@@ -21,6 +26,17 @@ class Sample:
     width: Array
     x_names: Sequence[Any]
     z_names: Sequence[Any]
+    scales: Mapping[int, Scale] = field(default_factory=dict)
+
+    def to_unit(self, Z: Array) -> Array:
+        """New rows (m, d) as ``unit_z`` would hold them, (d, m)."""
+        unit_z = ((Z - self.low) / self.width).T
+        for j, scale in self.scales.items():
+            unit_z[j] = scale.to_unit(Z[:, j])
+        return unit_z
+
+    def from_unit(self, j: int, unit_z: Array) -> Array:
+        return self.scales[j].from_unit(unit_z) if j in self.scales else self.low[j] + self.width[j] * unit_z
 
 
 def arrange(
@@ -54,6 +70,17 @@ def arrange(
     unit_z -= low[:, None]
     unit_z /= width[:, None]
     return Sample(columns, means, unit_z, low, width, x_names, z_names)
+
+
+def rescale_crowded(sample: Sample, Z: Array) -> Sample:
+    """Put each column of Z (n, d) that no single bandwidth can serve on a scale of its own."""
+    crowded = [j for j, z in enumerate(Z.T) if is_crowded(z)]
+    if not crowded:
+        return sample
+    unit_z, scales = sample.unit_z.copy(), {}
+    for j in crowded:
+        scales[j], unit_z[j] = spread_out(Z[:, j])
+    return replace(sample, unit_z=unit_z, scales=scales)
 
 
 def _read_support(support: ArrayLike, d: int) -> Array:
