@@ -49,5 +49,4 @@ tables:
 reps: 1000
 seed: 1
 smoke:
-  reps: 4
-  factors: {n: [100, 200, 400]}
+  reps: 2

@@ -32,7 +32,7 @@ figures:
     kind: lollipop
     measure: rmse
     x: error
-    panels: estimator
+    color: estimator
     where: {estimand: angle}
     log: y
     title: Error of the direction, with its asymptotic value
