@@ -36,7 +36,12 @@ figures:
     where: {estimand: angle}
     log: y
     title: Error of the direction, with its asymptotic value
-    labels: {rmse: RMS angle in degrees}
+    labels:
+      rmse: RMS angle in degrees
+      asymptotic_squared: asymptotic
+      asymptotic_huber: asymptotic
+      asymptotic_bisquare: asymptotic
+      asymptotic_median: asymptotic
   coverage:
     kind: lollipop
     measure: coverage
