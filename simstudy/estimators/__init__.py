@@ -1,7 +1,17 @@
 """Semiparametric regression estimators, for arrays or pandas objects."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from simstudy.estimators import datasets as datasets
+    from simstudy.estimators.nonignorable import fit_nonignorable as fit_nonignorable
+    from simstudy.estimators.partially_linear import fit_partially_linear as fit_partially_linear
+    from simstudy.estimators.partially_linear import (
+        fit_partially_linear_additive as fit_partially_linear_additive,
+    )
+    from simstudy.estimators.projection_pursuit import fit_projection_pursuit as fit_projection_pursuit
+    from simstudy.estimators.single_index import fit_single_index as fit_single_index
 
 # Loaded on first use, so that a worker imports only the estimator that it runs.
 _MODULES = {
@@ -15,6 +25,8 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return import_module(f"{__name__}.datasets")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,4 +1,4 @@
-"""What fitted models share: statsmodels' names, pandas labels and the printed summary."""
+"""What fitted models share: statsmodels' names, pandas labels, intervals, panels and the printed summary."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,25 @@ def labelled(values: np.ndarray, index: Any, columns: Sequence[Any] | None = Non
     if values.ndim == 1:
         return pd.Series(values, index=index)
     return pd.DataFrame(values, index=index, columns=columns)
+
+
+def half_width(se: Any, alpha: float = 0.05) -> Any:
+    """Half the length of the normal interval of level 1 - alpha, for one standard error or an array."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, not {alpha}")
+    return NormalDist().inv_cdf(1 - alpha / 2) * se
+
+
+def panel_figure(count: int, width: float, height: float, *, share_y: bool = False) -> Any:
+    """A Matplotlib figure whose ``axes`` are ``count`` panels of that size in inches, up to three a row."""
+    import matplotlib.pyplot as plt
+
+    n_columns, n_rows = min(count, 3), math.ceil(count / 3)
+    figure = plt.figure(figsize=(width * n_columns, height * n_rows), layout="constrained")
+    axes = None
+    for k in range(count):
+        axes = figure.add_subplot(n_rows, n_columns, k + 1, sharey=axes if share_y else None)
+    return figure
 
 
 class Summary(str):
@@ -68,10 +87,8 @@ class WaldFit:
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Lower and upper limits, one row a coefficient."""
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must lie between 0 and 1, not {alpha}")
-        half_width = NormalDist().inv_cdf(1 - alpha / 2) * np.asarray(self.bse)
-        return self._by_name(self.coefficients[:, None] + np.outer(half_width, [-1, 1]))
+        reach = half_width(np.asarray(self.bse), alpha)
+        return self._by_name(self.coefficients[:, None] + np.outer(reach, [-1, 1]))
 
     def coefficient_table(self) -> str:
         numbers = np.column_stack([self.params, self.bse, self.tvalues, self.pvalues, self.conf_int()])

@@ -1,11 +1,10 @@
 """Checks and conventions that the two index models share."""
 
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from simstudy.estimators.inputs import Array, Columns, read_columns, read_sample
+from simstudy.estimators.inputs import Array, Columns, first_index, read_columns, read_sample
 
 # The start search tries 11 d directions, and so costs n d^2.
 MAX_COLUMNS = 200
@@ -16,20 +15,13 @@ def read_index_sample(y: Any, X: Any) -> tuple[Columns, Columns, Any]:
     response, covariates = read_sample(y, X=X)
     if len(covariates.names) > MAX_COLUMNS:
         raise ValueError(f"X has {len(covariates.names)} columns; the limit is {MAX_COLUMNS}")
-    return response, covariates, response.index if covariates.index is None else covariates.index
+    return response, covariates, first_index(covariates, response)
 
 
 def require_moderate(spreads: Array, argument: str) -> None:
     """Refuse data whose squares would overflow or vanish."""
     if not 1e-140 < spreads.min() <= spreads.max() < 1e140:
         raise ValueError(f"{argument} varies on a scale beyond 1e-140 to 1e140; change its units")
-
-
-def whole_number(value: Any, name: str, low: int, high: int) -> int:
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and low <= value <= high and (isinstance(value, Integral) or value == int(value))):
-        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
-    return int(value)
 
 
 def read_directions(start: Any, d: int) -> Array:

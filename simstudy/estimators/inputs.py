@@ -1,6 +1,7 @@
-"""Turns users' arrays and pandas objects into checked float arrays, keeping their names."""
+"""Checks users' settings, and turns their arrays and pandas objects into float arrays that keep names."""
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -77,9 +78,8 @@ def read_sample(y: Any, *, allow_missing_y: bool = False, **covariates: Any) -> 
     for block in blocks:
         constant = np.array([(column == column[0]).all() for column in block.values.T])
         if constant.any():
-            raise ValueError(
-                f"{block.describe(int(constant.argmax()))} is constant; drop it (the fit has its own intercept)"
-            )
+            where = block.describe(int(constant.argmax()))
+            raise ValueError(f"{where} is constant; drop it (the fit has its own intercept)")
     return response, *blocks
 
 
@@ -92,9 +92,15 @@ def read_new(data: Any, like: Columns) -> Columns:
     new = read_columns(data, like.argument)
     if new.values.shape[1] != len(like.names):
         raise ValueError(
-            f"{like.argument} has {new.values.shape[1]} columns, but the model was fitted with {len(like.names)}"
+            f"{like.argument} has {new.values.shape[1]} columns, "
+            f"but the model was fitted with {len(like.names)}"
         )
     return new
+
+
+def first_index(*blocks: Columns) -> Any:
+    """The pandas index of the first block that has one, or None."""
+    return next((block.index for block in blocks if block.index is not None), None)
 
 
 def require_same_rows(first: Columns, *others: Columns) -> None:
@@ -123,3 +129,54 @@ def require_full_rank(*blocks: Columns) -> None:
     if collinear.any():
         described = [block.describe(j) for block in blocks for j in range(len(block.names))]
         raise ValueError(f"{described[collinear.argmax()]} is collinear with the columns before it")
+
+
+def require_one_of(argument: str, value: Any, choices: Any) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def whole_number(value: Any, name: str, low: int, high: int) -> int:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high and (isinstance(value, Integral) or value == int(value))):
+        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+    return int(value)
+
+
+def one_number(given: Any, name: str) -> Array:
+    """An array of shape (1,)."""
+    numbers = _vector(given, name, "a number")
+    if len(numbers) != 1:
+        raise ValueError(f"{name} must be a number; not {given!r}")
+    return numbers
+
+
+def per_column(given: Any, name: str, block: Columns, *, allow_extra: bool = False) -> Array:
+    """One number for each column, from that many or from one. The caller checks their range.
+
+    A dict is matched by name, and so is a Series if the block came from pandas. ``allow_extra`` lets
+    either hold other names too.
+
+    >>> per_column({"z2": 5, "z1": 3}, "bandwidth", read_columns([[0, 1]], "Z"))
+    array([3., 5.])
+    """
+    d = len(block.names)
+    if hasattr(given, "keys") and (block.index is not None or not hasattr(given, "iloc")):
+        keys, names = list(given.keys()), list(block.names)
+        if not allow_extra and set(keys) != set(names):
+            raise ValueError(f"{name} is for {keys}, but {block.argument} has the columns {names}")
+        if absent := [column for column in names if column not in keys]:
+            raise ValueError(f"{name} lacks the columns {absent} of {block.argument}")
+        given = [given[column] for column in names]
+    numbers = _vector(given, name, f"a number, or one for each column of {block.argument}")
+    if len(numbers) not in (1, d):
+        several = f" or {d} numbers, one for each column of {block.argument}" if d > 1 else ""
+        raise ValueError(f"{name} has {len(numbers)} numbers, but must be one number{several}")
+    return numbers * np.ones(d)
+
+
+def _vector(given: Any, name: str, expected: str) -> Array:
+    values = np.asarray(given)
+    if values.dtype.kind not in "iuf" or values.ndim > 1 or np.ma.is_masked(given):
+        raise ValueError(f"{name} must be {expected}; not {given!r}")
+    return values.astype(float).ravel()

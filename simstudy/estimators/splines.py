@@ -16,22 +16,6 @@ Location = tuple[NDArray[np.uint32], Array]
 _TIED = 1e-9
 
 
-def quantile_knots(x: ArrayLike, n_interior: int) -> Array:
-    """The minimum, the j / (n_interior + 1) quantiles and the maximum of x.
-
-    Tied knots are merged, so ties in x can leave fewer than ``n_interior + 2``.
-
-    >>> quantile_knots([0, 1, 2, 3, 8], 1)
-    array([0., 2., 8.])
-    """
-    ordered = np.sort(np.asarray(x, dtype=float), axis=None)
-    if n_interior < 0:
-        raise ValueError(f"the number of interior knots cannot be negative, as {n_interior} is")
-    if not (len(ordered) and -np.inf < ordered[0] < ordered[-1] < np.inf):
-        raise ValueError("knots need finite values that are not all equal")
-    return knots_of_sorted(ordered, int(n_interior))
-
-
 def design_matrix(x: ArrayLike, knots: ArrayLike, degree: int = 3) -> Array:
     """The (len(x), len(knots) + degree - 1) matrix of B-splines at x. Each row sums to 1.
 
@@ -49,6 +33,10 @@ def design_matrix(x: ArrayLike, knots: ArrayLike, degree: int = 3) -> Array:
 
 @kernel
 def knots_of_sorted(ordered: Array, n_interior: int) -> Array:
+    """The minimum, the j / (n_interior + 1) quantiles and the maximum of finite values, not all equal.
+
+    Tied knots are merged, so ties can leave fewer than ``n_interior + 2``.
+    """
     low, high = ordered[0], ordered[-1]
     gap = _TIED * (high - low)
     knots = np.empty(n_interior + 2)

@@ -14,11 +14,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 import simstudy as ss
 from simstudy.estimators import nonignorable as model
-from simstudy.estimators.inputs import Array
+
+Array = NDArray[np.float64]
 
 _CDF = {"logistic": special.expit, "probit": special.ndtr, "cloglog": lambda t: -np.expm1(-np.exp(t))}
 _INVERSE_LINK = {"gaussian": np.asarray, "bernoulli": special.expit, "poisson": np.exp, "gamma": np.exp}
@@ -181,7 +183,7 @@ def _quietly(fit: Callable[..., Any], y: Array, data: Data, **options: Any) -> A
         return fit(y, data.X, data.Z, family=data.family, **options)
 
 
-def _estimates(fit: model.AdditiveFit) -> dict[str, Any]:
+def _estimates(fit: model.OutcomeFit) -> dict[str, Any]:
     """A boundary has no estimate to score. It counts as a failed fit, and ``info`` tells the two apart."""
     kept = 1.0 if fit.status == "ok" else math.nan
     params, errors, curves = kept * fit.params, fit.bse, kept * fit.curves(np.column_stack([_AT, _AT]))

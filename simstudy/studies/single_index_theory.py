@@ -9,8 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simstudy.estimators.index_descent import loss_terms
-from simstudy.estimators.single_index.fit import LOSSES
+from simstudy.estimators.single_index import psi
 from simstudy.studies.error_laws import ErrorLaw
 from simstudy.studies.ridge_models import unit
 from simstudy.studies.single_index import Link
@@ -49,8 +48,8 @@ def variance_factor(error: ErrorLaw, loss: str) -> float:
     mass = density * (1 + points**2)
     mass /= mass.sum()
     scale = 1.4826 * np.interp(0.5, mass.cumsum() - mass / 2, points)
-    _, psi, derivative, _ = loss_terms(points / scale, np.zeros_like(points), (*LOSSES[loss], 0.5))
-    return float(scale**2 * (mass @ psi**2) / (mass @ derivative) ** 2)
+    values, slopes = psi(points / scale, loss), psi(points / scale, loss, derivative=True)
+    return float(scale**2 * (mass @ values**2) / (mass @ slopes) ** 2)
 
 
 def direction_information(link: Link, beta: Sequence[float], x_range: Sequence[float]) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy import optimize
 
 from simstudy.estimators import fit_single_index
 from simstudy.estimators.datasets import load_boston
-from simstudy.estimators.single_index import single_index_search
+from simstudy.estimators.single_index import psi, single_index_search
 from tests.plain import index_designs as designs
 from tests.plain import single_index as plain
 from tests.plain.index_designs import degrees_between
@@ -243,3 +243,17 @@ def test_bad_data_are_refused(bump, change, message):
 def test_bad_settings_are_refused(bump, settings, message):
     with pytest.raises(ValueError, match=message):
         fit_single_index(bump.y, bump.X, **settings)
+
+
+@each_loss
+def test_psi_has_the_slope_that_it_reports(loss):
+    r = np.linspace(-6, 6, 25)
+    slope = (psi(r + 1e-7, **loss) - psi(r - 1e-7, **loss)) / 2e-7
+    np.testing.assert_allclose(psi(r, **loss, derivative=True), slope, atol=1e-6)
+
+
+def test_psi_matches_its_formulas():
+    r = np.array([[-6, -2.0], [0.5, 3]])
+    np.testing.assert_allclose(psi(r, "huber"), r.clip(-1.345, 1.345))
+    np.testing.assert_allclose(psi(r, "bisquare"), r * (1 - (r / 4.685) ** 2).clip(0) ** 2)
+    np.testing.assert_allclose(psi(r, "quantile", tau=0.8), 0.8 - (r < 0), atol=1e-3)

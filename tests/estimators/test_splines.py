@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import BSpline
 
-from simstudy.estimators.splines import design_matrix, quantile_knots
+from simstudy.estimators.splines import design_matrix, knots_of_sorted
 
 
 @pytest.mark.parametrize("degree", range(6))
@@ -16,21 +16,15 @@ def test_design_matrix_matches_scipy_within_and_beyond_the_boundary(degree, n_in
 
 
 @pytest.mark.parametrize("n_interior", [0, 1, 4, 30])
-def test_quantile_knots_match_numpy(n_interior):
+def test_knots_match_numpys_quantiles(n_interior):
     x = np.random.default_rng(1).gamma(2, size=23)
     expected = np.quantile(x, np.linspace(0, 1, n_interior + 2))
-    np.testing.assert_allclose(quantile_knots(x, n_interior), expected)
+    np.testing.assert_allclose(knots_of_sorted(np.sort(x), n_interior), expected)
 
 
 def test_tied_knots_are_merged():
-    x = [0] * 30 + [1] * 40 + [2] * 30
-    assert quantile_knots(x, 8).tolist() == [0, 1, 2]
-
-
-@pytest.mark.parametrize("x", [[], [1, 1], [0, np.nan], [0, np.inf]])
-def test_knots_need_a_finite_range(x):
-    with pytest.raises(ValueError, match="finite values"):
-        quantile_knots(x, 2)
+    x = np.repeat([0.0, 1.0, 2.0], [30, 40, 30])
+    assert knots_of_sorted(x, 8).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("knots", [[0], [0, 0, 1], [1, 0], [0, np.inf]])

@@ -8,14 +8,14 @@ from simstudy.estimators.nonignorable.fit import (
     fit_ignorable,
     fit_nonignorable,
 )
-from simstudy.estimators.nonignorable.results import AdditiveFit, NonignorableFit
+from simstudy.estimators.nonignorable.results import NonignorableFit, OutcomeFit
 from simstudy.estimators.nonignorable.sensitivity import Sensitivity
 
 __all__ = [
     "FLAGS",
-    "AdditiveFit",
     "IdentificationWarning",
     "NonignorableFit",
+    "OutcomeFit",
     "Sensitivity",
     "fit_complete_case",
     "fit_full_data",

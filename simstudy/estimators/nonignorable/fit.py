@@ -4,18 +4,19 @@ import math
 import warnings
 from dataclasses import replace
 from itertools import chain
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from scipy import special
 
-from simstudy.estimators.nonignorable.design import Design, Orthogonal, response_design
-from simstudy.estimators.nonignorable.inference import Estimates, estimate
+from simstudy.estimators.inputs import require_one_of, whole_number
+from simstudy.estimators.nonignorable.design import MOST_COEFFICIENTS, Design, Orthogonal, response_design
+from simstudy.estimators.nonignorable.inference import ModelEstimates, estimate
 from simstudy.estimators.nonignorable.knots import Candidates, Solved, bic, by_bic, by_tracking, is_weak
 from simstudy.estimators.nonignorable.likelihood import regress_outcome
 from simstudy.estimators.nonignorable.mechanisms import MECHANISMS, Mechanism
-from simstudy.estimators.nonignorable.results import AdditiveFit, LocalMaximum, NonignorableFit
-from simstudy.estimators.nonignorable.sample import Sample, read, require_one_of
+from simstudy.estimators.nonignorable.results import LocalMaximum, NonignorableFit, OutcomeFit
+from simstudy.estimators.nonignorable.sample import Sample, read
 from simstudy.estimators.nonignorable.search import (
     CLOSE,
     Maximum,
@@ -109,7 +110,7 @@ def fit_nonignorable(
     return fit
 
 
-def fit_ignorable(y: Any, X: Any, Z: Any, *, family: str, **options: Any) -> AdditiveFit:
+def fit_ignorable(y: Any, X: Any, Z: Any, *, family: str, **options: Any) -> OutcomeFit:
     """Assume alpha = 0: regress on the complete cases, and average the fitted means over all rows.
 
     The options are ``n_knots``, ``degree``, ``link``, ``trials``, ``size`` and ``cov_type``.
@@ -117,14 +118,14 @@ def fit_ignorable(y: Any, X: Any, Z: Any, *, family: str, **options: Any) -> Add
     return _fit_outcome("Additive model, y missing at random", y, X, Z, family, **options)
 
 
-def fit_complete_case(y: Any, X: Any, Z: Any, *, family: str, **options: Any) -> AdditiveFit:
+def fit_complete_case(y: Any, X: Any, Z: Any, *, family: str, **options: Any) -> OutcomeFit:
     """The coefficients of ``fit_ignorable``, with the mean of the observed y for E(Y)."""
     fit = _fit_outcome("Additive model, complete cases", y, X, Z, family, **options)
     sample = fit.design.sample
     return replace(fit, mean=sample.centre, mean_se=sample.spread / math.sqrt(len(sample.y)))
 
 
-def fit_full_data(y: Any, X: Any, Z: Any, *, family: str, **options: Any) -> AdditiveFit:
+def fit_full_data(y: Any, X: Any, Z: Any, *, family: str, **options: Any) -> OutcomeFit:
     """The same regression where no y is missing."""
     fit = _fit_outcome("Additive model, full data", y, X, Z, family, **options)
     if fit.n_missing:
@@ -145,7 +146,7 @@ def _fit_outcome(
     trials: Any = None,
     size: float | None = None,
     cov_type: str = "sandwich",
-) -> AdditiveFit:
+) -> OutcomeFit:
     sample = read(y, X, Z, family, link, trials, size)
     candidates = _candidates(sample, n_knots, degree, cov_type, 0)
     designs = chain([candidates.first()], candidates.others())
@@ -155,7 +156,7 @@ def _fit_outcome(
     estimates = estimate(design, None, likelihood, maximum, cov_type == "sandwich")
     _warn(maximum, (), stacklevel=4)
     shared = _shared_fields(design, maximum, estimates, cov_type)
-    return AdditiveFit(title=title, bic=bic(maximum.point, len(sample.y)), **shared)
+    return OutcomeFit(title=title, bic=bic(maximum.point, len(sample.y)), **shared)
 
 
 def _check_restrictions(alpha: float | None, sign: int | None, spread: float) -> None:
@@ -174,15 +175,16 @@ def _candidates(
     sample: Sample, n_knots: int | None, degree: int, cov_type: str, n_response: int
 ) -> Candidates:
     require_one_of("cov_type", cov_type, ("sandwich", "model"))
-    if n_knots is not None and not (isinstance(n_knots, Integral) and n_knots >= 0):
-        raise ValueError(f"n_knots must be a whole number from 0, or None, not {n_knots!r}")
-    if not (isinstance(degree, Integral) and 1 <= degree <= 5):
-        raise ValueError(f"degree must be a whole number from 1 to 5, not {degree!r}")
+    if n_knots is not None:
+        n_knots = whole_number(n_knots, "n_knots", 0, MOST_COEFFICIENTS)
+    degree = whole_number(degree, "degree", 1, 5)
     other_parameters = n_response + (sample.family.rough_s is not None)
-    return Candidates(sample, None if n_knots is None else int(n_knots), int(degree), other_parameters)
+    return Candidates(sample, n_knots, degree, other_parameters)
 
 
-def _shared_fields(design: Design, maximum: Maximum, estimates: Estimates, cov_type: str) -> dict[str, Any]:
+def _shared_fields(
+    design: Design, maximum: Maximum, estimates: ModelEstimates, cov_type: str
+) -> dict[str, Any]:
     names = ("const", *design.sample.x_names)
     return {
         "coefficients": estimates.values[: len(names)],

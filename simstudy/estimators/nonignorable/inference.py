@@ -16,7 +16,7 @@ from simstudy.estimators.nonignorable.search import Maximum
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class ModelEstimates:
     """``values`` is (beta, s if any), followed by (theta, alpha) if the response was modelled.
 
     Errors are NaN unless the maximum is a proper one. A held alpha has variance 0.
@@ -31,14 +31,14 @@ class Estimates:
 
 def estimate(
     design: Design, response: Orthogonal | None, likelihood: Likelihood, maximum: Maximum, sandwich: bool
-) -> Estimates:
+) -> ModelEstimates:
     sample, d, parameters = design.sample, design.outcome.columns, maximum.point.parameters
     to_original = _to_original(design, response, len(parameters))
     with np.errstate(over="ignore"):  # only a failed fit overflows, and its status says so
         fitted, slopes = sample.family.mean_and_slope(parameters[: len(d)].dot(d), sample.known)
     values, mean = to_original.dot(parameters), float(fitted.sum() / sample.n)
     if maximum.covariance is None:
-        return Estimates(values, np.full_like(to_original, np.nan), fitted, mean, math.nan)
+        return ModelEstimates(values, np.full_like(to_original, np.nan), fitted, mean, math.nan)
 
     inverse, n_free = maximum.covariance, len(maximum.covariance)
     mean_gradient = d.dot(slopes) / sample.n
@@ -53,7 +53,7 @@ def estimate(
         covariance = inverse
         mean_variance = mean_influence.dot(mean_influence) + mean_gradient.dot(mean_direction[: len(d)])
     free = to_original[:, :n_free]
-    return Estimates(values, free.dot(covariance).dot(free.T), fitted, mean, math.sqrt(mean_variance))
+    return ModelEstimates(values, free.dot(covariance).dot(free.T), fitted, mean, math.sqrt(mean_variance))
 
 
 def _to_original(design: Design, response: Orthogonal | None, size: int) -> Array:

@@ -3,15 +3,14 @@
 import math
 import warnings
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.estimators.fits import Summary, WaldFit, labelled, summary_text
-from simstudy.estimators.inputs import Array, Columns, read_new, require_same_rows
+from simstudy.estimators.fits import Summary, WaldFit, half_width, labelled, panel_figure, summary_text
+from simstudy.estimators.inputs import Array, Columns, first_index, read_new, require_same_rows
 from simstudy.estimators.nonignorable.design import Design
-from simstudy.estimators.nonignorable.inference import Estimates
+from simstudy.estimators.nonignorable.inference import ModelEstimates
 from simstudy.estimators.nonignorable.mechanisms import MECHANISMS
 from simstudy.estimators.nonignorable.sample import read_trials
 from simstudy.estimators.nonignorable.sensitivity import Sensitivity, sensitivity
@@ -25,14 +24,12 @@ class LocalMaximum(NamedTuple):
 
 
 def _interval(value: float, se: float, alpha: float) -> tuple[float, float]:
-    low, high = WaldFit(coefficients=np.array([value]), covariance=np.array([[se**2]]), names=[""]).conf_int(
-        alpha
-    )[0]
-    return float(low), float(high)
+    reach = half_width(se, alpha)
+    return float(value - reach), float(value + reach)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class AdditiveFit(WaldFit):
+class OutcomeFit(WaldFit):
     """A generalised additive partial linear model. ``params`` holds the intercept, then X's coefficients.
 
     ``mean`` estimates E(Y). ``status`` is "ok", "boundary" or "failed"; only "ok" has errors and intervals.
@@ -46,7 +43,7 @@ class AdditiveFit(WaldFit):
     status: str
     cov_type: str
     design: Design
-    estimates: Estimates
+    estimates: ModelEstimates
 
     def __repr__(self) -> str:
         return self.summary()
@@ -96,7 +93,7 @@ class AdditiveFit(WaldFit):
         if sample.X:
             linear = read_new(X, sample.X)
             require_same_rows(linear, new)
-            eta, index = eta + linear.values @ self.coefficients[1:], linear.index if index is None else index
+            eta, index = eta + linear.values @ self.coefficients[1:], first_index(new, linear)
         if trials is not None and sample.family_name != "binomial":
             raise ValueError(f"trials is for the binomial family, not for {sample.family_name}")
         if trials is None and np.ptp(sample.known):
@@ -106,19 +103,14 @@ class AdditiveFit(WaldFit):
 
     def plot(self) -> Any:
         """Each g_k with its pointwise 95% band. Returns the figure."""
-        import matplotlib.pyplot as plt
-
         smooths, names = self.design.smooths, self.design.sample.Z.names
-        n_columns = min(len(smooths), 3)
-        n_rows = math.ceil(len(smooths) / n_columns)
-        figure = plt.figure(figsize=(4 * n_columns, 3.2 * n_rows), layout="constrained")
-        for k, smooth in enumerate(smooths):
+        figure = panel_figure(len(smooths), 4, 3.2)
+        for k, (smooth, axes) in enumerate(zip(smooths, figure.axes, strict=True)):
             z, own = np.linspace(smooth.knots[0], smooth.knots[-1], 200), self._own_coefficients(k)
             basis = smooth.basis(z)
             curve = basis @ self.estimates.values[own]
             variance = np.einsum("ij,jk,ik->i", basis, self.estimates.covariance[own, own], basis)
-            reach = NormalDist().inv_cdf(0.975) * np.sqrt(variance)
-            axes = figure.add_subplot(n_rows, n_columns, k + 1)
+            reach = half_width(np.sqrt(variance))
             axes.plot(z, curve)
             axes.fill_between(z, curve - reach, curve + reach, alpha=0.2, linewidth=0)
             axes.set_xlabel(str(names[k]), parse_math=False)
@@ -159,7 +151,7 @@ class AdditiveFit(WaldFit):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class NonignorableFit(AdditiveFit):
+class NonignorableFit(OutcomeFit):
     """Adds the model of responding, P(r = 1) = F(alpha y + theta' (1, x, z)).
 
     ``flags`` names each reason for doubt, and ``maxima`` lists every maximum found, the highest first.

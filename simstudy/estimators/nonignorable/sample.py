@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simstudy.estimators.inputs import Array, Columns, read_columns, read_sample, require_same_rows
+from simstudy.estimators.inputs import (
+    Array,
+    Columns,
+    first_index,
+    read_columns,
+    read_sample,
+    require_one_of,
+    require_same_rows,
+)
 from simstudy.estimators.nonignorable.families import (
     GAMMA,
     GAUSSIAN,
@@ -58,11 +66,6 @@ class Sample:
         return [block.describe(j) for block in (self.X, self.Z) if block for j in range(len(block.names))]
 
 
-def require_one_of(argument: str, value: Any, choices: Any) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
 def read(y: Any, X: Any, Z: Any, family: str, link: str | None, trials: Any, size: float | None) -> Sample:
     require_one_of("family", family, FAMILIES)
     if link is not None and family in _FIXED_LINK:
@@ -101,7 +104,7 @@ def read(y: Any, X: Any, Z: Any, family: str, link: str | None, trials: Any, siz
         order=order,
         X=blocks[0] if linear else None,
         Z=blocks[-1],
-        index=next((block.index for block in (response, *blocks) if block.index is not None), None),
+        index=first_index(response, *blocks),
     )
 
 

@@ -1,19 +1,17 @@
 """How the estimates depend on alpha when it is assumed, not estimated."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from simstudy.estimators.fits import labelled
+from simstudy.estimators.fits import half_width, labelled
 from simstudy.estimators.inputs import Array, read_columns
 from simstudy.estimators.nonignorable.design import Design, response_design
 from simstudy.estimators.nonignorable.inference import estimate
 from simstudy.estimators.nonignorable.mechanisms import Mechanism
 from simstudy.estimators.nonignorable.search import SCAN_STEP, Model, build_model, hold, profile
 
-_Z95 = NormalDist().inv_cdf(0.975)
 # By default the curve spans 0 and every alpha whose log-likelihood is within this of the best.
 _PLAUSIBLE = 10.0
 
@@ -48,13 +46,15 @@ class Sensitivity:
             axes = plt.subplots(2, sharex=True, figsize=(6, 6), layout="constrained")[1]
         upper, lower = axes
         (line,) = upper.plot(self.alpha, self.mean, label=self.mechanism)
-        reach, colour = _Z95 * self.mean_se, line.get_color()
+        reach, colour = half_width(self.mean_se), line.get_color()
         upper.fill_between(self.alpha, self.mean - reach, self.mean + reach, color=colour, alpha=0.2, lw=0)
         upper.set_ylabel("E(Y), with 95% band")
         upper.legend(title="mechanism")
         lower.plot(self.alpha, self.llf, color=colour)
         # The alphas above this line form the 95% profile-likelihood set.
-        lower.axhline(np.nanmax(self.llf) - _Z95**2 / 2, color=colour, linestyle=":", linewidth=1)
+        lower.axhline(
+            np.nanmax(self.llf) - half_width(1.0) ** 2 / 2, color=colour, linestyle=":", linewidth=1
+        )
         lower.set(xlabel="assumed α (0 is ignorable)", ylabel="log-likelihood")
         return upper.figure
 

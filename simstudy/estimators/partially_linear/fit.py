@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.estimators.inputs import Array, Columns, read_sample, require_full_rank
+from simstudy.estimators.inputs import Array, Columns, first_index, per_column, read_sample, require_full_rank
 from simstudy.estimators.partially_linear.backfitting import backfit
 from simstudy.estimators.partially_linear.bandwidths import additive_bandwidths, kernel_bandwidths
 from simstudy.estimators.partially_linear.margins import MAX_COVARIATES
 from simstudy.estimators.partially_linear.product_kernel import MAX_ROWS, kernel_profiles
 from simstudy.estimators.partially_linear.profile import Profiles
 from simstudy.estimators.partially_linear.results import AdditiveFit, PartiallyLinearFit, only_point
-from simstudy.estimators.partially_linear.sample import Sample, arrange, read_numbers, rescale_crowded
+from simstudy.estimators.partially_linear.sample import Sample, arrange, rescale_crowded
 
 _MOST_SPENT = 1 / 5  # where the covariance makes no allowance for the smoother's degrees of freedom
 _MOST_SPENT_RESCALED = 1 / 3  # where it makes one
@@ -92,8 +92,7 @@ def _read(y: Any, X: Any, Z: Any, support: Any) -> tuple[Sample, dict[str, Any]]
         raise ValueError("y is constant")
     require_full_rank(Z, X)
     sample = arrange(y.values[:, 0], X.values, Z.values, support, X.names, Z.names)
-    index = next((block.index for block in (y, X, Z) if block.index is not None), None)
-    return sample, {"X": X, "Z": Z, "names": X.names, "index": index}
+    return sample, {"X": X, "Z": Z, "names": X.names, "index": first_index(y, X, Z)}
 
 
 def _tune(given: Any, Z: Columns, sample: Sample, choose: Callable[[Sample], Array]) -> tuple[Sample, Array]:
@@ -101,8 +100,4 @@ def _tune(given: Any, Z: Columns, sample: Sample, choose: Callable[[Sample], Arr
     if given is None:
         rescaled = rescale_crowded(sample, Z.values)
         return rescaled, choose(rescaled)
-    if hasattr(given, "keys") and (Z.index is not None or not hasattr(given, "iloc")):  # match by name
-        if set(given.keys()) != set(Z.names):
-            raise ValueError(f"bandwidth is for {list(given.keys())}, but Z has the columns {list(Z.names)}")
-        given = [given[name] for name in Z.names]
-    return sample, read_numbers(given, "bandwidth", len(Z.names))
+    return sample, per_column(given, "bandwidth", Z)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.estimators.fits import Summary, WaldFit, labelled, summary_text
-from simstudy.estimators.inputs import Array, Columns, read_new, require_same_rows
+from simstudy.estimators.fits import Summary, WaldFit, labelled, panel_figure, summary_text
+from simstudy.estimators.inputs import Array, Columns, first_index, one_number, read_new, require_same_rows
 from simstudy.estimators.partially_linear.bandwidths import sheather_jones
 from simstudy.estimators.partially_linear.product_kernel import smooth
 from simstudy.estimators.partially_linear.profile import Estimates, Profiles
-from simstudy.estimators.partially_linear.sample import Sample, read_numbers
+from simstudy.estimators.partially_linear.sample import Sample
 from simstudy.estimators.partially_linear.score import adapt
 
 
@@ -83,7 +83,7 @@ class PartiallyLinearFit(WaldFit):
         new_x, new_z = read_new(X, self.X), read_new(Z, self.Z)
         require_same_rows(new_x, new_z)
         linear = self.sample.means[-1] + (new_x.values - self.sample.means[:-1]) @ self.coefficients
-        index = new_z.index if new_x.index is None else new_x.index
+        index = first_index(new_x, new_z)
         return labelled(_warn_if_unknown(linear + self._surface(self.sample.to_unit(new_z.values))), index)
 
     def summary(self) -> Summary:
@@ -93,17 +93,12 @@ class PartiallyLinearFit(WaldFit):
 
     def plot(self) -> Any:
         """A Matplotlib figure with a panel for each covariate: its curve among the partial residuals."""
-        import matplotlib.pyplot as plt
-
-        d = len(self.Z.names)
-        width, height = min(d, 3), math.ceil(d / 3)
-        figure = plt.figure(figsize=(3.4 * width, 2.8 * height), layout="constrained")
+        figure = panel_figure(len(self.Z.names), 3.4, 2.8, share_y=True)
         shown = slice(None, None, math.ceil(self.nobs / 2_000))
-        residuals, axes = self._residuals()[shown], None
-        for j, name in enumerate(self.Z.names):
+        residuals = self._residuals()[shown]
+        for j, (name, axes) in enumerate(zip(self.Z.names, figure.axes, strict=True)):
             z = self.sample.unit_z[j]
             grid = np.linspace(z.min(), z.max(), 400)
-            axes = figure.add_subplot(height, width, j + 1, sharey=axes)
             partial_residuals = self._section(j, z[shown]) + residuals
             axes.plot(self.sample.from_unit(j, z[shown]), partial_residuals, ".", color="0.7", ms=3)
             axes.plot(self.sample.from_unit(j, grid), self._section(j, grid), lw=2)
@@ -169,8 +164,8 @@ class AdditiveFit(PartiallyLinearFit):
         spread = residuals.std(ddof=1)
         if not spread > 1e-10 * self.sample.columns[-1].std():
             raise ValueError("the model fits y exactly, so there is no error law to adapt to")
-        a_used = read_numbers(sheather_jones(residuals) if a is None else a, "a")
-        b_used = read_numbers(0.01 / spread if b is None else b, "b")
+        a_used = one_number(sheather_jones(residuals) if a is None else a, "a")
+        b_used = one_number(0.01 / spread if b is None else b, "b")
         adapted = adapt(self.profiles, np.zeros(1, np.intp), a_used, b_used)
         step = only_point(adapted, self.sample, self.profiles.spent[0])
         method = "Partially linear additive model, adaptive (ASAM)"

@@ -112,12 +112,3 @@ def require_positive(name: str, values: Array) -> None:
     good = (values > 0) & (values < np.inf)
     if not good.all():
         raise ValueError(f"{name} must be positive and finite, not {values[~good][0]:g}")
-
-
-def read_numbers(given: Any, name: str, count: int = 1) -> Array:
-    """``count`` numbers, from that many or from one."""
-    values = np.asarray(given)
-    if values.dtype.kind not in "iuf" or values.shape not in ((), (1,), (count,)):
-        several = f", or {count} numbers, one for each column of Z" if count > 1 else ""
-        raise ValueError(f"{name} must be a number{several}; not {given!r}")
-    return np.zeros(count) + values

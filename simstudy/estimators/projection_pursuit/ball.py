@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simstudy.estimators.inputs import Array, Columns, read_columns
+from simstudy.estimators.inputs import Array, Columns, per_column, read_columns
 
 _ADVICE = "Set centre and radius: centre='mean', radius='enclose' fits the ball around every row"
 _NARROWEST = 0.1  # about one interval of the finest splines that BIC usually tries
@@ -30,11 +30,11 @@ def read_ball(covariates: Columns, centre: Any, radius: Any) -> Ball:
     X = covariates.values
     if isinstance(centre, str) and centre == "mean":
         centre = X.mean(axis=0)
-    centre = _per_column(0.0 if centre is None else centre, "centre", "mean", covariates)
+    centre = _read_setting(0.0 if centre is None else centre, "centre", "mean", covariates)
     if isinstance(radius, str) and radius == "enclose":
         spread = X.std(axis=0)
         radius = spread * np.linalg.norm((X - centre) / spread, axis=1).max()
-    radius = _per_column(1.0 if radius is None else radius, "radius", "enclose", covariates)
+    radius = _read_setting(1.0 if radius is None else radius, "radius", "enclose", covariates)
     if (radius <= 0).any():
         raise ValueError(f"radius must be positive, not {radius.min():g}")
     return Ball(centre, radius)
@@ -59,15 +59,10 @@ def check_ball(covariates: Columns, kept: NDArray[np.bool_], max_dropped: float,
         warnings.warn(f"{dropped}, and were dropped. {_ADVICE}; radius=1 drops them quietly", stacklevel=4)
 
 
-def _per_column(value: Any, name: str, keyword: str, covariates: Columns) -> Array:
-    d = len(covariates.names)
+def _read_setting(value: Any, name: str, keyword: str, covariates: Columns) -> Array:
     if isinstance(value, str):
         raise ValueError(f"{name} must be {keyword!r}, a number or one number a column, not {value!r}")
-    if hasattr(value, "iloc") and covariates.index is not None:
-        if absent := [column for column in covariates.names if column not in value.index]:
-            raise ValueError(f"{name} lacks the columns {absent} of X")
-        value = value.loc[list(covariates.names)]
-    numbers = read_columns(np.ravel(value), name).values[:, 0]
-    if len(numbers) not in (1, d):
-        raise ValueError(f"{name} has {len(numbers)} numbers, but X has {d} columns")
-    return numbers * np.ones(d)
+    if isinstance(value, np.ndarray):
+        value = np.ravel(value)  # as from X.mean(axis=0, keepdims=True)
+    numbers = per_column(value, name, covariates, allow_extra=True)
+    return read_columns(numbers, name).values[:, 0]  # refuses NaN and infinity

@@ -13,9 +13,8 @@ from simstudy.estimators.index_inputs import (
     read_directions,
     read_index_sample,
     require_moderate,
-    whole_number,
 )
-from simstudy.estimators.inputs import Array, Columns, require_full_rank
+from simstudy.estimators.inputs import Array, Columns, require_full_rank, whole_number
 from simstudy.estimators.projection_pursuit.angles import opened, smallest_angle
 from simstudy.estimators.projection_pursuit.ball import Ball, check_ball, read_ball
 from simstudy.estimators.projection_pursuit.refine import Problem, Space, Terms, spline_space

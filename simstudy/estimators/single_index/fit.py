@@ -5,29 +5,15 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from simstudy.estimators.index_descent import (
-    BISQUARE,
-    HUBER,
-    QUANTILE,
-    SQUARED,
-    Descent,
-    Loss,
-    descend,
-    loss_terms,
-)
-from simstudy.estimators.index_inputs import (
-    conventional_sign,
-    read_directions,
-    read_index_sample,
-    whole_number,
-)
-from simstudy.estimators.inputs import Array, Columns, require_full_rank
+from simstudy.estimators.index_descent import QUANTILE, Descent, Loss, descend, loss_terms
+from simstudy.estimators.index_inputs import conventional_sign, read_directions, read_index_sample
+from simstudy.estimators.inputs import Array, Columns, require_full_rank, require_one_of, whole_number
 from simstudy.estimators.single_index.inference import direction_covariances, scores
+from simstudy.estimators.single_index.losses import read_loss
 from simstudy.estimators.single_index.pilot import (
     MAX_KNOTS,
     ROUGH,
@@ -43,14 +29,6 @@ from simstudy.estimators.spline_sums import Spline
 from simstudy.estimators.splines import clamped_basis, knots_of_sorted
 from simstudy.estimators.start_search import search_directions, whiten
 
-# Huber's and the bisquare's constants give 95% efficiency under normal errors. The quantile's is the
-# width, in scales, over which the corner of the check function is rounded.
-LOSSES = {
-    "squared": (SQUARED, 0.0),
-    "huber": (HUBER, 1.345),
-    "bisquare": (BISQUARE, 4.685),
-    "quantile": (QUANTILE, 0.01),
-}
 _WIDEST_GAP = 0.8  # as a share of the index's range
 
 
@@ -127,10 +105,13 @@ class SingleIndexSearch:
     ) -> SingleIndexFit:
         """The same result as ``fit_single_index`` with these settings."""
         d, n = self.Z.shape
-        rho = _read_loss(loss, tau, n)
+        rho = read_loss(loss, tau)
+        if tau is not None and n * min(tau, 1 - tau) < 5:
+            raise ValueError(
+                f"tau={tau} is too extreme for {n} rows: fewer than 5 would lie beyond the curve"
+            )
         max_iter = whole_number(max_iter, "max_iter", 1, 10**6)
-        if cov_type not in ("model", "sandwich"):
-            raise ValueError(f"cov_type must be 'model' or 'sandwich', not {cov_type!r}")
+        require_one_of("cov_type", cov_type, ("model", "sandwich"))
         pilot = self.pilot
         y, start = (self.response.values[:, 0] - self.location) / pilot.scale, pilot.fitted / pilot.scale
         if loss != "squared":
@@ -222,20 +203,6 @@ def _robust_bic(
         fit = rough_fit(J)
         bic[J] = weight * fit.objective + (len(fit.knots) - 2) * math.log(n)
     return bic
-
-
-def _read_loss(name: str, tau: float | None, n: int) -> Loss:
-    if not isinstance(name, str) or name not in LOSSES:
-        raise ValueError(f"loss must be one of {', '.join(map(repr, LOSSES))}, not {name!r}")
-    if tau is None:
-        return *LOSSES[name], 0.5
-    if name != "quantile":
-        raise ValueError(f"tau needs loss='quantile', not loss={name!r}")
-    if not (isinstance(tau, Real) and 0 < tau < 1):
-        raise ValueError(f"tau must lie between 0 and 1, not {tau!r}")
-    if n * min(tau, 1 - tau) < 5:
-        raise ValueError(f"tau={tau} is too extreme for {n} rows: fewer than 5 would lie beyond the curve")
-    return *LOSSES[name], float(tau)
 
 
 def _check_ties(y: Array) -> None:
