@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from simstudy import estimators as estimators
     from simstudy.api.assertions import assert_within_mcse as assert_within_mcse
     from simstudy.api.results import Results as Results
     from simstudy.api.results import from_frame as from_frame

@@ -185,12 +185,16 @@ class _BlockRun:
                 return
         # A point must not fail for its neighbour's sake.
         call.recorder.erase(slots)
+        caught = self.runner.ambient.warnings
+        caught.clear()
         for slot, job in enumerate(singly(call.job), slots.start):
             if guard:
                 self.runner.ambient.reset(key, rep, owners)
             self.runner.marker[EXCUSES] += 1
             alone = call._replace(fit=self._bind(job), job=job)
             self._fit_batch(alone, slice(slot, slot + 1), private_copy(data), data, rep, guard)
+            if caught:
+                call.recorder.note("warning", slot, caught.pop())
 
     def _bind(self, job: Job) -> Bound:
         return bind_fit(self.model, self.manifest.seed, self.block.scenario, job.estimator, job.points)
