@@ -100,5 +100,5 @@ tables:
     labels: ${constants.labels}
 
 smoke:
-  factors: {mechanism: [logistic], n: [500]}
+  factors: {mechanism: [logistic], n: [1000]}
   reps: 5

@@ -1,6 +1,7 @@
 """Parses the command line. A command's module is imported only when it runs, so that help is instant."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -80,3 +81,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+
+
+def program() -> int:
+    """As a process of its own, where collecting the libraries' objects would take a fifth of a short run."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
