@@ -1,7 +1,7 @@
 """Runs blocks in this process."""
 
 import itertools
-from collections.abc import MutableSequence, Sequence
+from collections.abc import Callable, MutableSequence, Sequence
 from time import perf_counter, process_time
 from typing import Any, NamedTuple
 
@@ -86,7 +86,7 @@ class _BlockRun:
         kind, before, began = (self.block.scenario, self.block.jobs), None, perf_counter()
         try:
             if not runner.always_guard and kind not in runner.seen_cheap:
-                self._rows(1, guard=True, watch=True)
+                self._rows(1, process_time, guard=True, watch=True)
                 if perf_counter() - began < _SLOW_CALL * (1 + len(self.calls)):
                     runner.seen_cheap.add(kind)
             if self.row < rows and (not (self.row or self.call) or perf_counter() <= self.deadline):
@@ -94,7 +94,7 @@ class _BlockRun:
                 if not guard:
                     ambient.reset(self.dgp.key, 0)
                     before = ambient.snapshot()
-                self._rows(rows, guard, watch=False)
+                (self._guarded_rows if guard else self._cheap_rows)(rows)
         except KeyboardInterrupt as interruption:
             self.error = interruption
         except (Exception, SystemExit) as error:
@@ -113,7 +113,18 @@ class _BlockRun:
             return StudyError(f"{self.stage} at {where}: {error}")
         return StudyError(f"{self.stage} failed at {where}:\n{user_traceback(error)}")
 
-    def _rows(self, stop: int, guard: bool, watch: bool) -> None:
+    def _guarded_rows(self, stop: int) -> None:
+        self._rows(stop, process_time, guard=True, watch=False)
+
+    def _cheap_rows(self, stop: int) -> None:
+        """The CPU clock costs a tenth of a cheap replication, so wall times are scaled to the rows' CPU."""
+        first, cpu, wall = self.row, process_time(), perf_counter()
+        self._rows(stop, perf_counter, guard=False, watch=False)
+        share = (process_time() - cpu) / (perf_counter() - wall)
+        for recorder in self.recorders.values():
+            recorder.seconds[first * recorder.points :] *= share
+
+    def _rows(self, stop: int, clock: Callable[[], float], guard: bool, watch: bool) -> None:
         """The hot loop. With ``watch``, note whether any call draws from an ambient generator."""
         marker, caught, deadline = self.runner.marker, self.runner.ambient.warnings, self.deadline
         draw, dgp_key, *_ = self.dgp
@@ -137,21 +148,21 @@ class _BlockRun:
                 if guard:
                     states = self._guard(calls[number].fit, rep, watch, states)
                 marker[POSITION] = 1 + row * len(calls) + number
-                began = process_time()
+                began = clock()
                 try:
                     if job.is_batched:
                         slot = slice(slot, slot + len(job.points))
                         self._fit_batch(calls[number], slot, own, data, rep, guard)
-                        recorder.seconds[slot] = (process_time() - began) / len(job.points)
+                        recorder.seconds[slot] = (clock() - began) / len(job.points)
                     else:
                         returned = fit(own, rng=generator(key, rep)) if takes_rng else fit(own)
-                        recorder.seconds[slot] = process_time() - began
+                        recorder.seconds[slot] = clock() - began
                         recorder.put(slot, returned)
                 except Malformed:
                     self.stage = f"estimator {job.estimator!r}"
                     raise
                 except (Exception, SystemExit) as error:
-                    recorder.seconds[slot] = process_time() - began
+                    recorder.seconds[slot] = clock() - began
                     recorder.fail(slot, error)
                 marker[POSITION] = between_fits
                 if caught or data_warning:

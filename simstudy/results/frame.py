@@ -79,9 +79,9 @@ def _wanted_estimands(replications: Replications, names: list[str]) -> set[str]:
     return {label for name in names for label in entries_of(name, labels)}
 
 
-def _column(keys: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Text goes in as shared objects, not as a fixed-width copy in every row."""
-    return (keys.astype(object) if keys.dtype.kind == "U" else keys)[positions]
+def _column(keys: np.ndarray, positions: np.ndarray) -> Any:
+    """pandas decides on the type of the few keys, rather than by looking at every row."""
+    return pd.Series(keys).array.take(positions) if keys.dtype.kind == "U" else keys[positions]
 
 
 def _pieces(
