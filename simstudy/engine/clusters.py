@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
+import dask
 from distributed import Client, KilledWorker, LocalCluster, Status
 from distributed.deploy import Cluster
 
@@ -26,6 +27,8 @@ _LOOPBACK = "127.0.0.1"
 # Seconds without any worker before a run gives up. Batch jobs wait in a queue first.
 _PATIENCE = {"dask": 60.0, "batch": 3600.0}
 _MOST_LOSSES_IN_A_ROW = 20
+# Dask's profiler and clock serve a dashboard that is off, and take CPU from the fits.
+_QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 
 
 def _remote(name: str) -> Callable[..., Any]:
@@ -143,6 +146,7 @@ def open_cluster(
         elif client is None and "address" in options:
             client = stack.enter_context(_join(options["address"], patience))
         elif client is None:
+            stack.enter_context(dask.config.set(_QUIET))
             cluster = _local_cluster(workers) if name == "dask" else _batch_cluster(name, options)
             stack.enter_context(cluster)
             if name != "dask":

@@ -10,6 +10,8 @@ from multiprocessing.shared_memory import SharedMemory
 from types import FrameType
 from typing import Any
 
+import numpy as np
+
 from simstudy.engine.runner import EXCUSES, Runner
 from simstudy.engine.shipping import Shipment, unpack_study
 from simstudy.engine.work import Block, Outcome
@@ -24,6 +26,8 @@ def start(shipment: Shipment, marker_name: str, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides what Ctrl-C does
     if sys.platform == "linux":  # works even where a hung fit holds the GIL, as the watcher cannot
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    # Once it has freed a block this large, glibc keeps smaller ones, and does not fault in each array anew.
+    np.empty(30_000_000, "u1")
     memory: Any = SharedMemory(marker_name)
     _state["memory"], marker = memory, memory.buf.cast("q")
     threading.Thread(target=_watch, args=(parent, marker, shipment.timeout), daemon=True).start()
