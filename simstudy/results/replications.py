@@ -194,7 +194,11 @@ def _place(
     reps = slice(chunk.start, min(chunk.stop, shape[2]))
     chunk_reps = slice(0, reps.stop - reps.start)
     content = chunk.content()
-    arrays = dict(content.arrays)
+    # Before all else: work on the chunk's other rows would be repeated by every read.
+    arrays = {
+        name: values[slice(None) if name == "truth" else chunk_rows, :, chunk_reps]
+        for name, values in content.arrays.items()
+    }
     if "info" in arrays:
         info = arrays.pop("info")
         arrays |= {
@@ -210,12 +214,11 @@ def _place(
 
     wins = None
     if chunk.layout.has_gaps:  # a gap replaces nothing, and a time-out replaces only a gap
-        new, old = arrays["status"][chunk_rows, :, chunk_reps], draws["status"][rows, :, reps]
+        new, old = arrays["status"], draws["status"][rows, :, reps]
         wins = (new != MISSING) & ((new != TIMEOUT) | (old == MISSING) | (old == TIMEOUT))
     for name, values in arrays.items():
         per_entry = name in _PER_ENTRY
-        source_rows = slice(None) if name == "truth" else chunk_rows
-        source = values[_outer(source_rows, chunk_columns if per_entry else slice(None), chunk_reps)]
+        source = values[:, chunk_columns] if per_entry else values
         target = _target(draws, name, shape)
         index = _outer(rows, columns if per_entry else slice(None), reps)
         target[index] = source if wins is None else np.where(wins, source, target[index])
