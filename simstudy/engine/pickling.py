@@ -14,9 +14,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from simstudy.engine.libraries import (
-    is_users_name,
-)
+from simstudy.engine.libraries import is_users_name
 from simstudy.engine.plan import Plan
 from simstudy.study.seeds import GLOBAL_GENERATORS
 
@@ -114,7 +112,7 @@ def by_value(plan: Plan, modules: list[str]) -> bytes:
         filled = [(pickler.rebuilt[key], values) for key, (_, values) in read.items()]
         pickler.dump(
             [
-                list(pickler.rebuilt.values()),
+                list(pickler.rebuilt.values()),  # first, so that nothing after imports them from disk
                 filled,
                 plan.workload.model,
                 plan.workload.truths,

@@ -90,11 +90,12 @@ class _BlockRun:
                 if perf_counter() - began < _SLOW_CALL * (1 + len(self.calls)):
                     runner.seen_cheap.add(kind)
             if self.row < rows and (not (self.row or self.call) or perf_counter() <= self.deadline):
-                guard = runner.always_guard or kind not in runner.seen_cheap
-                if not guard:
+                if runner.always_guard or kind not in runner.seen_cheap:
+                    self._rows(rows, process_time, guard=True, watch=False)
+                else:
                     ambient.reset(self.dgp.key, 0)
                     before = ambient.snapshot()
-                (self._guarded_rows if guard else self._cheap_rows)(rows)
+                    self._cheap_rows(rows)
         except KeyboardInterrupt as interruption:
             self.error = interruption
         except (Exception, SystemExit) as error:
@@ -112,9 +113,6 @@ class _BlockRun:
         if isinstance(error, StudyError):
             return StudyError(f"{self.stage} at {where}: {error}")
         return StudyError(f"{self.stage} failed at {where}:\n{user_traceback(error)}")
-
-    def _guarded_rows(self, stop: int) -> None:
-        self._rows(stop, process_time, guard=True, watch=False)
 
     def _cheap_rows(self, stop: int) -> None:
         """The CPU clock costs a tenth of a cheap replication, so wall times are scaled to the rows' CPU."""
@@ -225,8 +223,8 @@ class _BlockRun:
 
     def _prepare(self) -> None:
         """Only after the first draw: the truth, and so the shapes to expect, may depend on the data."""
+        rows = self.block.stop - self.block.start
         for job in self.block.jobs:
-            rows = self.block.stop - self.block.start
             self.recorders[job.estimator] = Recorder(self._truths[0], len(job.points), rows)
         slots = {estimator: itertools.count() for estimator in self.recorders}
         for call in self.block.calls():

@@ -47,7 +47,7 @@ class Outputs:
             return hashlib.file_digest(file, "sha256").hexdigest() == self.files[name]
 
     def remove(self, names: Collection[str]) -> None:
-        """Those that the user has edited stay, and are no longer ours."""
+        """Those that the user has edited stay, and become theirs."""
         with writing_to(self.folder):
             for name in list(names):
                 if self.holds(name):

@@ -31,17 +31,14 @@ def to_frame(replications: Replications, where: Mapping[str, Any], level: float 
     scenarios = select(manifest.levels, [scenario.keys for scenario in manifest.scenarios], factors)
     pieces = list(_pieces(replications, axes, scenarios, wanted, estimands, level))
     columns: dict[str, list[np.ndarray]] = defaultdict(list)
-    names = dict.fromkeys(["scenario", "variant", "rep", "estimate", "se", "status", "message"])
+    names = dict.fromkeys(["scenario", "variant", "estimand", "rep", "estimate", "se", "status", "message"])
     names |= dict.fromkeys(name for _, piece in pieces for name in piece)
     for labels, piece in pieces:
         codes = np.array([labels_seen.setdefault(label, len(labels_seen)) for label in labels])
         piece["estimand"] = codes[piece["estimand"]]
         for name in names:
             columns[name].append(piece[name] if name in piece else np.full(len(piece["rep"]), np.nan))
-    joined = {
-        name: np.concatenate(columns.pop(name) or [np.empty(0, int)])
-        for name in [*names, *{"estimand"} - names.keys()]
-    }
+    joined = {name: np.concatenate(columns.pop(name, [np.empty(0, int)])) for name in names}
 
     cells = np.array(axes.cells)[joined.pop("scenario")]
     positions = np.unravel_index(cells, axes.shape) if axes.shape else ()

@@ -274,6 +274,12 @@ def test_rows_are_picked_by_tuning_value_and_by_a_vectors_name():
     assert (set(frame.variant), set(frame.estimand), len(frame)) == ({"a(k=2)"}, {"b[0]", "b[1]"}, 6)
 
 
+def test_a_selection_in_a_hole_gives_an_empty_frame():
+    results = run(gamma_study(factors=[{"n": [5], "shape": [1]}, {"n": [9], "shape": [2]}]), 2)
+    frame = results.to_frame(n=5, shape=2)
+    assert frame.empty and {"n", "variant", "estimand", "estimate", "status"} <= set(frame.columns)
+
+
 def test_tables_are_at_the_level_of_the_estimators_own_intervals():
     results = run(uniform_study({"a": lambda data: ss.Estimate(0.0, se=1.0, ci=(-3, 4), level=0.9)}))
     assert "7" in str(results.table("interval_width")) and "3.92" in str(
