@@ -41,7 +41,7 @@ class Ambient:
             for index, generator in enumerate(generators):
                 seed: Any = HashedSeed(repr((owner, index, rep)).encode() + key)
                 if isinstance(generator, np.random.BitGenerator):
-                    generator.state = type(generator)(seed).state
+                    _restore(generator, _state(type(generator)(seed)))  # which decides its children too
                 else:
                     words = seed.generate_state(4, np.uint64)
                     generator.seed(
@@ -87,7 +87,7 @@ class Ambient:
 def _state(generator: Any) -> Any:
     if isinstance(generator, np.random.RandomState):
         return generator.get_state(legacy=False)
-    return generator.getstate() if isinstance(generator, random.Random) else generator.state
+    return generator.getstate() if isinstance(generator, random.Random) else generator.__getstate__()
 
 
 def _restore(generator: Any, state: Any) -> None:
@@ -96,7 +96,7 @@ def _restore(generator: Any, state: Any) -> None:
     elif isinstance(generator, random.Random):
         generator.setstate(state)
     else:
-        generator.state = state
+        generator.__setstate__(state)
 
 
 def _comparable(state: Any) -> Any:

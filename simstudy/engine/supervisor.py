@@ -10,10 +10,12 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import wait
+from contextlib import suppress
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from simstudy.engine import worker
@@ -28,6 +30,9 @@ from simstudy.study.errors import StudyError
 _MARKER = struct.Struct("3q")
 # Frees the processes on a cluster that outlives a killed driver.
 _IDLE_SECONDS = 120
+_ENVIRONMENT = ONE_THREAD | {"NUMBA_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "PYTHONFAULTHANDLER": ""}
+# What a fit starts inherits this variable, and so can be found when its parent has died.
+_OWNER = "SIMSTUDY_SUPERVISOR"
 
 
 class _Fault(NamedTuple):
@@ -74,6 +79,12 @@ class Supervisor:
             self._executor.shutdown(kill_workers=True)
             self._executor = None
 
+    def _kill_orphans(self) -> None:
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get(_OWNER) == self._marker.name:
+                    process.kill()
+
     def _attempt(self, blocks: list[Block]) -> Outcome | _Fault:
         timeout = self._shipment.timeout
         with self._lock:
@@ -85,7 +96,7 @@ class Supervisor:
                 timeout=_IDLE_SECONDS,
                 initializer=worker.start,
                 initargs=(self._shipment, self._marker.name, os.getpid()),
-                env=ONE_THREAD | {"NUMBA_NUM_THREADS": "1", "PYTHONHASHSEED": "0", "PYTHONFAULTHANDLER": ""},
+                env=_ENVIRONMENT | {_OWNER: self._marker.name},
             )
             try:
                 future = self._executor.submit(worker.run, blocks)
@@ -105,6 +116,7 @@ class Supervisor:
                     return future.result()
                 if is_done:
                     self._kill()
+                    self._kill_orphans()
                     return _Fault(CRASH, _cause(future.exception()), marker[BLOCK], marker[POSITION])
                 if marker != seen:
                     seen, since = marker, time.monotonic()

@@ -94,6 +94,26 @@ def test_a_fit_that_kills_its_worker_twice_is_a_crash_alone(faulty, estimator, v
     assert faulty.fits_of_run(f"estimators.faulty={estimator}", *WORKERS)["faulty"] == 1
 
 
+@pytest.mark.parametrize(("fault", "status"), [("os._exit(1)", "crash"), ("child.wait()", "timeout")])
+def test_a_fits_subprocess_ends_with_it(faulty, fault, status):
+    faulty.add(
+        f"""
+        import subprocess
+        def starts(data):
+            if is_victim(data):
+                child = subprocess.Popen(["sleep", "100"])
+                count(str(child.pid))
+                {fault}
+            return 0.0
+        """
+    )
+    results = faulty.run("estimators.faulty=model.starts", "timeout=1", *WORKERS)
+    assert {fit[-1] for fit in failed(results)} == {status}
+    children = [int(name) for name in faulty.fits() if name.isdigit()]
+    assert children
+    wait_until(lambda: all_gone(p for p in psutil.process_iter() if p.pid in children), 5)
+
+
 def test_a_worker_killed_once_is_no_fits_fault(faulty):
     results = faulty.run("estimators.faulty=model.dies_once", *WORKERS)
     assert (faulty.folder / "died").exists() and not failed(results) and not results.partial

@@ -39,6 +39,7 @@ UNRULY = {
     "global": lambda data: np.random.normal() + random.random() + LAW.rvs(),
     "rarely_global": lambda data: np.random.normal() if data[0] > 6 else 0.0,
     "own_generator": lambda data: OWN_GENERATOR.normal(),
+    "own_children": lambda data: OWN_GENERATOR.spawn(1)[0].normal(),
     "stream": lambda data, rng: (
         rng.normal() + rng.spawn(2)[1].normal() + qmc.Sobol(1, seed=rng).random(1).item()
     ),
