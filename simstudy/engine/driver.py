@@ -22,6 +22,7 @@ from simstudy.engine.work import Block, Outcome
 from simstudy.results.replications import Replications
 from simstudy.store.chunk import Chunk
 from simstudy.store.manifest import Manifest
+from simstudy.store.reads import Read
 from simstudy.store.store import Store
 from simstudy.study.errors import StudyError
 from simstudy.study.telling import tell
@@ -96,6 +97,7 @@ class Driver:
         self._reached = [min(FIRST_CHECK, self._cap) if targets else self._cap] * len(
             self.report.manifest.reps
         )
+        self._spot_check_reads: list[Read] = []  # a worker reports each file once
         self._exits = ExitStack()
         self._touched = time.monotonic()
 
@@ -173,10 +175,11 @@ class Driver:
 
     def _compute(self, backend: Backend, blocks: list[Block]) -> list[Chunk]:
         """Without storing."""
-        agenda, chunks = Agenda(), list[Chunk]()
+        agenda, total = Agenda(), Outcome()
         agenda.add(blocks)
-        work_through(backend, agenda, lambda outcome: chunks.extend(outcome.chunks), self._tick)
-        return chunks
+        work_through(backend, agenda, total.absorb, self._tick)
+        self._spot_check_reads = total.reads
+        return total.chunks
 
     def _record(self) -> None:
         self.store.write_manifest(self.report.manifest)
@@ -185,6 +188,7 @@ class Driver:
     def _receive(self, outcome: Outcome) -> None:
         if outcome.chunks and not self.report.is_recorded:
             self._record()
+        self.store.reads.add([*self._spot_check_reads, *outcome.reads], self.report.manifest)
         for chunk in outcome.chunks:
             generation = self.report.manifest.estimators[chunk.series.estimator].generation
             self.store.add(chunk._replace(series=chunk.series._replace(generation=generation)))

@@ -2,10 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.engine.reads import file_digest
 from simstudy.engine.work import Block, Job, Workload
 from simstudy.store.chunk import ERROR, INFERENCE, NONFINITE, OK, TIMEOUT, Chunk, Series
 from simstudy.store.manifest import Manifest
@@ -13,6 +15,10 @@ from simstudy.store.store import Store
 
 # Another CPU's last bits, grown through an iterative fit, are no reason to recompute.
 _TOLERANCE = 1e-7
+_DIFFERS = (
+    "the code is the same, but a stored replication came out differently. Has an environment variable or a "
+    "file changed, or is there a generator without a seed?"
+)
 
 
 class _Probe(NamedTuple):
@@ -30,9 +36,8 @@ def spot_check(
     compute: Callable[[list[Block]], list[Chunk]],
     tell: Callable[[str], None],
 ) -> Manifest:
-    """The manifest with each estimator's generation: the newest whose stored fit can be made again.
-
-    This catches what no fingerprint sees, such as a changed data file or environment variable.
+    """The manifest with each estimator's generation: the newest that read the files as they are now, and
+    whose stored fit can be made again. That catches what nothing else sees, such as an environment variable.
     """
     manifest = workload.manifest
     scenarios = {(s.identity, s.inputs): index for index, s in enumerate(manifest.scenarios)}
@@ -42,10 +47,14 @@ def spot_check(
             usable = stored[series.estimator].setdefault(series.generation, [])
             if series.seed == manifest.seed and (series.scenario, series.inputs) in scenarios:
                 usable.append(series)
+    changed = _changed_files(manifest, store)
+    for name, known in changed:  # its number is taken, even if its fits have been cleaned away
+        stored[name].setdefault(known, [])
     probes = {
         (name, generation): _choose_probe(workload, store, found, scenarios)
         for name, generations in stored.items()
         for generation, found in generations.items()
+        if not changed.get((name, generation))
     }
     blocks = list(dict.fromkeys(probe.block for probe in probes.values() if probe))
     fresh = {
@@ -57,22 +66,31 @@ def spot_check(
         point = list(probe.chunk.layout.points)[probe.row]
         return _agrees(probe, fresh[probe.chunk.series._replace(generation=0), probe.block.start, point])
 
-    entries = {}
+    entries, causes = {}, dict[str, list[str]]()
     for name, entry in manifest.estimators.items():
-        newest_first = sorted(stored[name], reverse=True)
-        checked = {g: probe for g in newest_first if (probe := probes[name, g])}
+        newest = max(stored[name], default=0)
+        current = sorted((g for g in stored[name] if (name, g) in probes), reverse=True)
+        checked = {g: probe for g in current if (probe := probes[name, g])}
         generation = next((g for g, probe in checked.items() if holds(probe)), None)
-        if generation is None and checked:
-            generation = newest_first[0] + 1
-            tell(
-                f"Recomputing {name}: its code is the same, but a stored replication came out differently. "
-                "Has a data file or an environment variable changed, or does it draw from an "
-                "unseeded generator?"
-            )
+        if generation is None and (checked or (stored[name] and not current)):
+            generation = newest + 1
+            cause = _DIFFERS if checked else f"{_some(changed[name, newest])} changed."
+            causes.setdefault(cause, []).append(name)
         entries[name] = entry._replace(
-            generation=max(newest_first, default=0) if generation is None else generation
+            generation=max(current, default=0) if generation is None else generation
         )
+    for cause, names in causes.items():
+        tell(f"Recomputing {', '.join(names)}: {cause}")
     return dataclasses.replace(manifest, estimators=entries)
+
+
+def _changed_files(manifest: Manifest, store: Store) -> dict[tuple[str, int], list[str]]:
+    """For each generation that has read any. A file that only the workers have is left to the spot check."""
+    digest_now = cache(file_digest)
+    return {
+        key: sorted({read.path for read in reads if digest_now(read.path) not in (read.digest, None)})
+        for key, reads in store.reads.by_generation(manifest).items()
+    }
 
 
 def _choose_probe(
@@ -149,11 +167,11 @@ def _changes(old: dict[str, str], new: dict[str, str]) -> str:
         f"{name} ({old[name]} to {new[name]})" if name.startswith(("library", "Python")) else name.strip()
         for name in changed or sorted(old.keys() ^ new.keys())
     ]
-    return (
-        ", ".join(described[:5])
-        + (f" and {len(described) - 5} more" if len(described) > 5 else "")
-        + " changed"
-    )
+    return f"{_some(described)} changed"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def _redefined_points(old: Manifest, new: Manifest, name: str) -> bool:

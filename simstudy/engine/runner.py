@@ -9,6 +9,7 @@ import numpy as np
 
 from simstudy.engine.ambient import Ambient
 from simstudy.engine.calls import Bound, bind_dgp, bind_fit
+from simstudy.engine.reads import ReadWatch
 from simstudy.engine.recorder import Recorder
 from simstudy.engine.returns import Malformed
 from simstudy.engine.work import Block, Done, Job, Outcome, Workload, singly
@@ -45,13 +46,14 @@ class Runner:
         self.workload = workload
         self.marker = [0, 0, 0] if marker is None else marker
         self.ambient = Ambient(workload.held)
+        self.reads = ReadWatch(workload.manifest)
         self.always_guard = bool(workload.held)  # a copy of a held generator could be drawn from unseen
         self.seen_cheap: set[tuple[int, tuple[Job, ...]]] = set()
 
     def run(self, blocks: Sequence[Block]) -> Outcome:
         outcome = Outcome()
         deadline = perf_counter() + TASK_DEADLINE
-        with self.ambient.borrowed():
+        with self.ambient.borrowed(), self.reads.watching():
             for number, block in enumerate(blocks):
                 if outcome.error is not None or (number and perf_counter() > deadline):
                     outcome.leftover += blocks[number:]
@@ -63,6 +65,7 @@ class Runner:
                     attempt = _BlockRun(self, block, deadline)
                     attempt.run()
                 outcome.absorb(attempt.outcome())
+        outcome.reads = self.reads.take()
         return outcome
 
 

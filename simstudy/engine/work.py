@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from simstudy.store.chunk import Chunk
 from simstudy.store.manifest import Manifest
+from simstudy.store.reads import Read
 from simstudy.study.study import Model
 from simstudy.study.truth import Truth
 
@@ -68,12 +69,14 @@ class Outcome:
     chunks: list[Chunk] = field(default_factory=list)
     done: list[Done] = field(default_factory=list)
     leftover: list[Block] = field(default_factory=list)
+    reads: list[Read] = field(default_factory=list)
     error: BaseException | None = None
 
     def absorb(self, other: "Outcome") -> None:
         self.chunks += other.chunks
         self.done += other.done
         self.leftover += other.leftover
+        self.reads += other.reads
         self.error = self.error or other.error
 
 

@@ -14,6 +14,7 @@ import psutil
 from simstudy.store.chunk import Chunk, Series
 from simstudy.store.files import write_atomically, writing_to
 from simstudy.store.manifest import Manifest
+from simstudy.store.reads import ReadLedger
 from simstudy.store.segment import SegmentWriter, is_sound, scan, unique_name
 from simstudy.study.errors import StudyError
 
@@ -29,6 +30,7 @@ class Store:
         self.folder = folder
         self.damaged = 0
         self.segments: list[Path] = []
+        self.reads = ReadLedger(folder and self.root)
         self._chunks: dict[Series, list[Chunk]] = defaultdict(list)
         self._unverified: set[Series] = set()
         self._writer: SegmentWriter | None = None

@@ -117,17 +117,17 @@ def test_a_new_library_version_recomputes(finished, capsys, monkeypatch):
     assert " to 99) changed" in capsys.readouterr().err
 
 
-def test_a_changed_data_file_is_caught_by_the_spot_check(project, capsys):
-    project.edit("model.py", "* SCALE", "* float(open('scale.txt').read())")
-    project.write("scale.txt", "1")
+def test_a_changed_environment_variable_is_caught_by_the_spot_check(project, capsys, monkeypatch):
+    project.edit("model.py", "* SCALE", "* float(os.environ['SCALE'])")
+    monkeypatch.setenv("SCALE", "1")
     project.run()
-    project.write("scale.txt", "2")
+    monkeypatch.setenv("SCALE", "2")
     changed = project.run()
     assert changed.fits_made == 20
-    assert "Recomputing mean: its code is the same" in capsys.readouterr().err
+    assert "Recomputing mean: the code is the same" in capsys.readouterr().err
     assert_same(changed, project.run("out=null"))
     for scale in ("2", "1", "1.000000000000002"):
-        project.write("scale.txt", scale)
+        monkeypatch.setenv("SCALE", scale)
         assert project.fits_of_run() == SPOT_CHECK
 
 

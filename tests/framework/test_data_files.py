@@ -1,0 +1,119 @@
+"""Results follow the files that their code reads. Each edit spares n = 5, which the spot check refits."""
+
+import pytest
+
+from simstudy.cli.main import main
+from simstudy.engine.reads import ReadWatch
+from tests.framework.support import assert_same
+
+SPOT_CHECK = {"mean": 1, "shrunk": 1}
+READERS = {
+    "open": "open('scale.txt').read()",
+    "pathlib": "__import__('pathlib').Path('scale.txt').absolute().read_text()",
+    "numpy": "np.loadtxt('scale.txt')",
+    "pandas": "__import__('pandas').read_csv('scale.txt', header=None).iat[0, 0]",
+    "command": "__import__('subprocess').check_output(['cat', 'scale.txt'])",
+    "shell": "os.popen('cat <scale.txt').read()",
+}
+
+
+def scale_by_file(project, reader=READERS["open"], cached=False):
+    decorator = "import functools\n@functools.cache\n" if cached else ""
+    project.add(f"{decorator}def scale(): return float({reader})\n")
+    project.edit("model.py", "* SCALE", "* scale() ** (len(data) > 5)")
+    project.write("scale.txt", "1")
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize(("reader", "backend"), [*((name, "serial") for name in READERS), ("open", "joblib")])
+def test_an_edited_file_recomputes_its_reader_and_going_back_finds_the_old(project, capsys, reader, backend):
+    scale_by_file(project, READERS[reader])
+    project.run(f"backend={backend}")
+    project.write("scale.txt", "2")
+    changed = project.run(f"backend={backend}")
+    assert changed.fits_made == 20
+    said = capsys.readouterr().err
+    assert "Recomputing mean: " in said and "scale.txt changed." in said
+    assert_same(changed, project.run("out=null"))
+    for scale in ("2", "1"):
+        project.write("scale.txt", scale)
+        assert project.fits_of_run() == SPOT_CHECK
+
+
+def test_a_cached_loader_reads_for_all_its_callers(project):
+    scale_by_file(project, cached=True)
+    project.edit("model.py", "+ offset", "+ offset + scale() * (len(data) > 5)")
+    project.run()
+    project.write("scale.txt", "2")
+    assert project.run().fits_made == 60
+
+
+def test_a_file_of_the_dgps_recomputes_everything(project):
+    project.write("10.txt", "1")
+    project.edit("model.py", "size=n)", "size=n) + (np.loadtxt(f'{n}.txt') if n > 5 else 0)")
+    project.run()
+    project.write("10.txt", "2")
+    assert project.run().fits_made == 60
+
+
+def test_a_file_first_read_in_the_spot_check_is_recorded(project, monkeypatch):
+    scale_by_file(project)
+    project.edit("model.py", "* scale()", "* float(os.environ['SIGN']) * scale()")
+    for sign in ("1", "-1"):
+        monkeypatch.setenv("SIGN", sign)
+        project.run()
+    project.write("scale.txt", "2")
+    assert project.run().fits_made == 20
+
+
+def test_cleaning_does_not_confuse_the_versions_of_a_file(project):
+    scale_by_file(project)
+    for scale in ("1", "2", "1"):
+        project.write("scale.txt", scale)
+        project.run()
+    assert main(["clean", str(project.out), "--yes"]) == 0
+    for scale, fits in (("3", 20), ("3", 0), ("2", 20), ("1", 0)):
+        project.write("scale.txt", scale)
+        assert project.run().fits_made == fits
+
+
+def test_a_file_edited_during_a_run_serves_neither_version(project, monkeypatch):
+    scale_by_file(project)
+    take = ReadWatch.take
+
+    def edit_after_the_first_task(watch):
+        reads = take(watch)
+        if reads and (project.folder / "scale.txt").read_text() == "1":
+            project.write("scale.txt", "2")
+        return reads
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ReadWatch, "take", edit_after_the_first_task)
+        project.run()
+    for scale in ("1", "2"):
+        project.write("scale.txt", scale)
+        assert project.run().fits_made == 20
+
+
+def test_the_studys_own_scratch_files_are_no_inputs(project):
+    project.write("calls.txt", "0")
+    project.add(
+        """
+        from pathlib import Path
+        def fit(data):
+            Path("calls.txt").write_text(str(int(Path("calls.txt").read_text()) + 1))
+            np.save("scratch.npy", data)
+            return np.load("scratch.npy").mean()
+        """
+    )
+    assert [project.run("estimators.new=model.fit").fits_made for _ in range(3)] == [80, 0, 0]
+
+
+def test_a_torn_ledger_keeps_its_whole_lines(project):
+    scale_by_file(project)
+    project.run()
+    (ledger,) = project.out.glob("store/*.reads")
+    ledger.write_bytes(ledger.read_bytes() + b'["mean", "\xff')
+    assert project.run().fits_made == 0
+    project.write("scale.txt", "2")
+    assert project.run().fits_made == 20
