@@ -4,6 +4,8 @@
 numbers, and carry J + degree + 1 basis functions. Beyond the boundaries the end polynomials continue.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -51,6 +53,12 @@ def knots_of_sorted(ordered: Array, n_interior: int) -> Array:
             count += 1
     knots[count] = high
     return knots[: count + 1]
+
+
+def union_of_knots(all_knots: Sequence[Array]) -> Array:
+    """Of sets of knots that have the same boundaries. Tied knots are merged."""
+    ordered = np.sort(np.concatenate(all_knots))
+    return ordered[np.append(True, ordered[1:] - ordered[:-1] > _TIED * (ordered[-1] - ordered[0]))]
 
 
 @kernel
@@ -103,15 +111,25 @@ def locate(x: Array, knots: Array) -> Location:
 
 
 @kernel
-def _dense(location: Location, basis: Array) -> Array:
+def nonzero_splines(location: Location, basis: Array) -> Array:
+    """For each point in interval k, the B-splines k to k + degree."""
     interval, offset = location
     order = basis.shape[1]
-    design = np.zeros((len(offset), len(basis) + order - 1))
+    values = np.empty((len(offset), order))
     for i in range(len(offset)):
-        k = interval[i]
         for j in range(order):
             value = 0.0
             for p in range(order - 1, -1, -1):
-                value = value * offset[i] + basis[k, j, p]
-            design[i, k + j] = value
+                value = value * offset[i] + basis[interval[i], j, p]
+            values[i, j] = value
+    return values
+
+
+@kernel
+def _dense(location: Location, basis: Array) -> Array:
+    values = nonzero_splines(location, basis)
+    design = np.zeros((len(values), len(basis) + values.shape[1] - 1))
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            design[i, location[0][i] + j] = values[i, j]
     return design

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import special, stats
+from scipy.interpolate import BSpline
 
 from simstudy.estimators import fit_nonignorable
 from simstudy.estimators.datasets import load_mroz
@@ -18,6 +19,8 @@ from simstudy.estimators.nonignorable import (
     fit_full_data,
     fit_ignorable,
 )
+from simstudy.estimators.nonignorable.screening import Screen
+from simstudy.estimators.splines import knots_of_sorted
 from tests.plain.nonignorable import DESIGNS, KNOWN, Plain, hessian, jacobian, simulate, spline_columns
 
 pytestmark = pytest.mark.filterwarnings(
@@ -126,6 +129,22 @@ def test_knots_minimise_bic(family):
         assert (found.n_knots, found.alpha, found.bic) == (best.n_knots, best.alpha, best.bic)
         chosen.add(found.n_knots)
     assert len(chosen) >= 3
+
+
+@pytest.mark.parametrize("degree", range(1, 6))
+def test_the_finest_splines_give_every_candidates(degree):
+    rng = np.random.default_rng(degree)
+    z = np.array([rng.lognormal(0, 3, 500), 1e6 + rng.random(500), rng.integers(0, 40, 500)])
+    knots = {count: [knots_of_sorted(np.sort(term), count) for term in z] for count in range(1, 9)}
+    screen = Screen.of(z, knots, degree)
+    for count, coarsen in screen.coarsenings.items():
+        nonzero = screen.first[..., None] + np.arange(degree + 1)
+        found = np.einsum("itj,itjc->ic", screen.values, coarsen[nonzero])
+        expected = [
+            BSpline.design_matrix(term, np.pad(at, degree, "edge"), degree).toarray()[:, 1:]
+            for term, at in zip(z, knots[count], strict=True)
+        ]
+        np.testing.assert_allclose(found, np.hstack(expected), atol=1e-8)
 
 
 def test_bic_skips_knots_that_ties_forbid():

@@ -4,28 +4,30 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from simstudy.estimators.inputs import Array
 from simstudy.estimators.nonignorable.design import (
+    MOST_COEFFICIENTS,
     Design,
     Orthogonal,
     UnusableDesign,
     outcome_design,
     term_knots,
 )
-from simstudy.estimators.nonignorable.likelihood import Likelihood, observed_data
+from simstudy.estimators.nonignorable.likelihood import observed_data
 from simstudy.estimators.nonignorable.mechanisms import Mechanism
-from simstudy.estimators.nonignorable.newton import Point, maximise, newton_step
+from simstudy.estimators.nonignorable.newton import Point, maximise
 from simstudy.estimators.nonignorable.sample import Sample
+from simstudy.estimators.nonignorable.screening import Screen
 from simstudy.estimators.nonignorable.search import CLOSE, Maximum, Model
-from simstudy.estimators.splines import design_matrix
 
 Solved = tuple[Model, list[Maximum]]
 
 # A maximum this far above all others is taken to stay the highest when the knots change.
 _CLEAR_LEAD = 10.0
-_CACHED_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +45,18 @@ class Candidates:
     def first(self) -> Design:
         return outcome_design(self.sample, self.n_knots or 0, self.degree, self.other_parameters)
 
+    @cached_property
+    def other_knots(self) -> dict[int, list[Array]]:
+        """Each term's knots, for each candidate after the first."""
+        sample, terms, knots = self.sample, len(self.sample.z), {}
+        most = math.isqrt(math.isqrt(sample.n)) if self.n_knots is None else 0
+        for n_knots in range(1, min(most, MOST_COEFFICIENTS // terms) + 1):
+            with suppress(UnusableDesign):
+                knots[n_knots] = [term_knots(sample, k, n_knots, self.degree) for k in range(terms)]
+        return knots
+
     def others(self, promising: Callable[[int], bool] = lambda n_knots: True) -> Iterator[Design]:
-        most = math.isqrt(math.isqrt(self.sample.n)) if self.n_knots is None else 0
-        for n_knots in range(1, most + 1):
+        for n_knots in self.other_knots:
             with suppress(UnusableDesign):
                 if promising(n_knots):
                     yield outcome_design(self.sample, n_knots, self.degree, self.other_parameters)
@@ -74,10 +85,13 @@ def by_tracking(
 
     None if the maximum is not clear at both ends, or is not the same one.
     """
+    if not candidates.other_knots:
+        return first
     if not _is_clear(first[1], mechanism):
         return None
     sample, winner, point = candidates.sample, first[0].design, first[1][0].point
-    predicted_gain = _quadratic_model(winner, first[0].likelihood, point, candidates.degree)
+    screen = Screen.of(sample.z, candidates.other_knots, candidates.degree)
+    predicted_gain = screen.gains(winner, first[0].likelihood, point)
 
     def promising(n_knots: int) -> bool:
         price = (n_knots - winner.n_knots) * len(sample.z) * math.log(sample.n) / 2
@@ -93,49 +107,12 @@ def by_tracking(
             return None
         if bic(ascent.point, sample.n) < bic(point, sample.n):
             winner, point = design, ascent.point
-            predicted_gain = _quadratic_model(winner, likelihood, point, candidates.degree)
+            predicted_gain = screen.gains(winner, likelihood, point)
     if winner is first[0].design:
         return first
     solved = solve(winner)
     same = abs(solved[1][0].point.llf - point.llf) < 0.01
     return solved if same and _is_clear(solved[1], mechanism) else None
-
-
-def _quadratic_model(
-    design: Design, likelihood: Likelihood, point: Point, degree: int
-) -> Callable[[int], float]:
-    """The gain in log-likelihood that one Newton step from a maximum promises with other knots.
-
-    It takes no new integral. eta becomes ``columns' b``, for (1, x) and the new splines; the expansion is
-    about b = 0, which is ``-curves`` away from the maximum.
-    """
-    sample, n_beta = design.sample, len(design.outcome.columns)
-    linear = design.outcome.columns[: 1 + len(sample.x)]
-    curves = point.parameters[len(linear) : n_beta] @ design.outcome.columns[len(linear) :]
-    score, weight, cross = likelihood.rows_in_eta(point)
-    loss = score @ curves + (weight * curves) @ curves / 2
-    right_sides = np.vstack([score + weight * curves, cross])
-    later_gradient, later_information = cross @ curves, point.information[n_beta:, n_beta:]
-
-    def gain(n_knots: int) -> float:
-        knots = [term_knots(sample, k, n_knots, degree) for k in range(len(sample.z))]
-        size = len(linear) + len(knots) * (n_knots + degree)
-        information, products = np.zeros((size + len(cross),) * 2), np.zeros((len(right_sides), size))
-        for start in range(0, sample.n, _CACHED_ROWS):
-            rows = slice(start, start + _CACHED_ROWS)
-            splines = [
-                design_matrix(z[rows], at, degree)[:, 1:] for z, at in zip(sample.z, knots, strict=True)
-            ]
-            columns = np.hstack([linear[:, rows].T, *splines])
-            information[:size, :size] += columns.T @ (weight[rows, None] * columns)
-            products += right_sides[:, rows] @ columns
-        information[size:, :size], information[:size, size:] = products[1:], products[1:].T
-        information[size:, size:] = later_information
-        gradient = np.concatenate([products[0], later_gradient])
-        step, definite = newton_step(information, gradient)
-        return float(step @ gradient / 2 - loss) if definite else math.inf
-
-    return gain
 
 
 def is_weak(maximum: Maximum, mechanism: Mechanism) -> bool:
