@@ -42,6 +42,8 @@ def row(job: str, judge: Callable[..., tuple[float, bool]], design: Callable[...
 def rows() -> Iterator[Row]:
     for name in ("sine_bump", "square", "wave"):
         yield row(f"Single index: {name}", single_index_is_wrong, getattr(designs, name))
+    for name, with_dummies in designs.WITH_DUMMIES.items():
+        yield row(f"Single index, two dummies: {name}", single_index_is_wrong, with_dummies)
     for design in designs.UNTUNED_SINGLE_INDEX:
         yield row(f"Single index, untuned: {design.__name__}", single_index_is_wrong, design)
     for d, n, sigma, angle in [

@@ -40,21 +40,35 @@ def search_directions(Z: Array, v: Array, keep: int) -> list[Array]:
     optimum, so further rounds follow for as long as the best fit could be one to noise.
     """
     d, n = Z.shape
-    v = v - v.sum() / n
-    v /= math.sqrt(v @ v / n) or 1.0
-    basis = clamped_basis(_KNOTS, 3)
+    v = _standardised(v)
     refined: list[Descent] = []
     for round_number in range(_ROUNDS):
         candidates = _random_directions(d, round_number)
         if round_number == 0:
             candidates = np.concatenate([_moment_directions(Z, v), candidates])
-        explained = _explained(Z, v, candidates, _KNOTS, basis)
-        for start in _distinct(candidates[np.argsort(-explained)], _REFINED):
-            refined.append(descend(Z, v, start, _KNOTS, v, LEAST_SQUARES, tolerance=0.3, max_steps=20))
-        refined.sort(key=lambda descent: descent.objective)
+        refined = sorted([*refined, *_refine(Z, v, candidates)], key=lambda descent: descent.objective)
         if stands_clear(n, 2 * refined[0].objective, n_rows=n, n_parameters=len(_KNOTS) + 1 + d):
             break
     return _distinct((descent.direction for descent in refined), keep)
+
+
+def best_directions(Z: Array, v: Array, candidates: Array, keep: int) -> list[Array]:
+    """One round of the search, from these unit vectors."""
+    refined = sorted(_refine(Z, _standardised(v), candidates), key=lambda descent: descent.objective)
+    return _distinct((descent.direction for descent in refined), keep)
+
+
+def _standardised(v: Array) -> Array:
+    v = v - v.sum() / len(v)
+    return v / (math.sqrt(v @ v / len(v)) or 1.0)
+
+
+def _refine(Z: Array, v: Array, candidates: Array) -> list[Descent]:
+    explained = _explained(Z, v, candidates, _KNOTS, clamped_basis(_KNOTS, 3))
+    return [
+        descend(Z, v, start, _KNOTS, v, LEAST_SQUARES, tolerance=0.3, max_steps=20)
+        for start in _distinct(candidates[np.argsort(-explained)], _REFINED)
+    ]
 
 
 def stands_clear(before: float, after: float, *, n_rows: int, n_parameters: int) -> bool:

@@ -124,7 +124,10 @@ def fast_wave(rng):
     return designs.ridges(X, rng.normal(size=4), [lambda u: np.sin(4 * u)], 0.3 * rng.normal(size=200), True)
 
 
-@pytest.mark.parametrize("design", [designs.square, designs.wave, fast_wave, *designs.UNTUNED_SINGLE_INDEX])
+@pytest.mark.parametrize(
+    "design",
+    [designs.square, designs.wave, fast_wave, *designs.UNTUNED_SINGLE_INDEX, *designs.WITH_DUMMIES.values()],
+)
 def test_the_search_finds_the_optimum_near_the_truth(design):
     rng, wrong = np.random.default_rng(5), 0
     for _ in range(100):
@@ -186,6 +189,17 @@ def test_an_index_in_clusters_is_flagged(bump):
     X[:30] += 30
     with pytest.warns(RuntimeWarning, match="split into clusters"):
         fit_single_index(X.sum(axis=1) + bump.y, X)
+
+
+def test_with_dummies_the_order_of_rows_does_not_matter():
+    y, X, *_ = designs.WITH_DUMMIES["tanh"](np.random.default_rng(0))
+    np.testing.assert_allclose(fit_single_index(y[::-1], X[::-1]).params, fit_single_index(y, X).params, 1e-6)
+
+
+def test_groups_whose_indexes_do_not_overlap_are_flagged():
+    y, X, *_ = designs.with_dummies(np.random.default_rng(0), [4, 0.3, 0.3, 0.3], lambda u: u, 0.1)
+    with pytest.warns(RuntimeWarning, match="split into clusters"):
+        fit_single_index(y, X)
 
 
 def test_a_coarse_response_is_flagged_and_keeps_its_scale():

@@ -52,6 +52,25 @@ square = partial(symmetric, link=np.square)
 wave = partial(symmetric, link=lambda u: 2 * np.cos(2 * u))
 
 
+def with_dummies(rng, beta, link, sigma, n=400):
+    """The first two columns are dummies, and the link takes X beta as it is."""
+    X = np.column_stack([rng.random((n, 2)) < 0.5, rng.normal(size=(n, len(beta) - 2))])
+    return ridges(X, beta, [lambda u: link(u * np.linalg.norm(beta))], sigma * rng.normal(size=n))
+
+
+WITH_DUMMIES = {
+    "line": partial(with_dummies, beta=[0.5, 0.5, 0.5, 0.5], link=lambda u: u, sigma=1),
+    "tanh": partial(with_dummies, beta=[2, 1, 0.4, 0.4], link=lambda u: 2 * np.tanh(u - 1.5), sigma=0.5),
+    "square": partial(with_dummies, beta=[1, 0.5, 0.5, 0.5], link=lambda u: (u - 0.75) ** 2, sigma=0.5),
+    "damped wave": partial(
+        with_dummies,
+        beta=[1, 1, 0.4, 0.4],
+        link=lambda u: np.sin(4 * u) * np.exp(-((u - 1) ** 2) / 2),
+        sigma=0.1,
+    ),
+}
+
+
 def two_waves(rng, n=1000, d=5, sigma=0.1, angle=60):
     """Of n rows on a wider ball, the four fifths or so that lie in the unit ball."""
     X = in_ball(rng, n, d) / 0.8 ** (1 / d)

@@ -12,6 +12,7 @@ import numpy as np
 from simstudy.estimators.index_descent import QUANTILE, Descent, Loss, descend, loss_terms
 from simstudy.estimators.index_inputs import conventional_sign, read_directions, read_index_sample
 from simstudy.estimators.inputs import Array, Columns, require_full_rank, require_one_of, whole_number
+from simstudy.estimators.single_index.discrete import discrete_start, discrete_steps, has_split
 from simstudy.estimators.single_index.inference import direction_covariances, scores
 from simstudy.estimators.single_index.losses import read_loss
 from simstudy.estimators.single_index.pilot import (
@@ -28,8 +29,6 @@ from simstudy.estimators.single_index.result import SingleIndexFit
 from simstudy.estimators.spline_sums import Spline
 from simstudy.estimators.splines import clamped_basis, knots_of_sorted
 from simstudy.estimators.start_search import search_directions, whiten
-
-_WIDEST_GAP = 0.8  # as a share of the index's range
 
 
 def fit_single_index(
@@ -73,13 +72,16 @@ def single_index_search(y: Any, X: Any, *, start: Any = None) -> "SingleIndexSea
     location = median(response.values[:, 0])
     centred = response.values[:, 0] - location
 
-    if start is None:
-        (direction,) = search_directions(Z, _ranks(centred), keep=1)
-    else:
+    steps = discrete_steps(covariates.values)
+    if start is not None:
         direction = np.linalg.solve(W, read_directions(np.ravel(start), d)[0])
         direction /= np.linalg.norm(direction)
-
-    return SingleIndexSearch(response, covariates, index, Z, W, location, fit_pilot(Z, centred, direction))
+    elif steps.any():
+        direction = discrete_start(covariates.values, Z, W, _ranks(centred), steps)
+    else:
+        (direction,) = search_directions(Z, _ranks(centred), keep=1)
+    pilot = fit_pilot(Z, centred, direction)
+    return SingleIndexSearch(response, covariates, index, Z, W, location, pilot, steps)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,6 +95,7 @@ class SingleIndexSearch:
     W: Array
     location: float
     pilot: Pilot
+    discrete_steps: Array
 
     def fit(
         self,
@@ -137,8 +140,7 @@ class SingleIndexSearch:
         fit = self._result(final, y, rho, loss=loss, cov_type=cov_type, bic=bic)
         if not fit.converged:
             warnings.warn("the single-index fit did not converge", RuntimeWarning, stacklevel=3)
-        ordered = np.sort(final.direction @ self.Z)
-        if np.diff(ordered).max() > _WIDEST_GAP * (ordered[-1] - ordered[0]):
+        if has_split(final.direction @ self.Z, self.covariates.values, self.discrete_steps):
             warnings.warn(
                 "the index has split into clusters, each with a link of its own, so beta may mean little. "
                 "Look for a discrete column or an outlying row of X",

@@ -48,7 +48,7 @@ def fit_pilot(Z: Array, y: Array, direction: Array) -> Pilot:
         scale = _madn(y - fitted) / (1 - n_parameters(knots, d) / n)
         return Pilot(new.direction, fitted, max(scale, _SMALLEST_SCALE * spread), n_knots)
 
-    usual = min(math.ceil(n**0.2) + 1, most_knots(n, d))
+    usual = usual_knots(d, n)
     pilot = Pilot(direction, np.zeros(n), spread, usual)
     for first in (True, False, False):
         pilot = refit(pilot, usual, hold=first)
@@ -72,6 +72,10 @@ def _misfits(pilot: Pilot, Z: Array, y: Array) -> bool:
 
 def n_parameters(knots: Array, d: int) -> int:
     return len(knots) + 1 + d
+
+
+def usual_knots(d: int, n: int) -> int:
+    return min(math.ceil(n**0.2) + 1, most_knots(n, d))
 
 
 def most_knots(n: int, d: int) -> int:
