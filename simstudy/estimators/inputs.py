@@ -85,6 +85,8 @@ def read_sample(y: Any, *, allow_missing_y: bool = False, **covariates: Any) -> 
 
 def read_new(data: Any, like: Columns) -> Columns:
     """New covariates for a prediction. A DataFrame's columns are matched by name where the fit had names."""
+    if hasattr(data, "to_frame") and len(like.names) > 1 and set(like.names) <= set(data.index):
+        data = data[list(like.names)].to_frame().T  # one row of a DataFrame
     if like.index is not None and hasattr(data, "columns"):
         if absent := [name for name in like.names if name not in data.columns]:
             raise ValueError(f"{like.argument} lacks the columns {absent} that the model was fitted with")

@@ -2,6 +2,7 @@
 
 import itertools
 import tracemalloc
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -263,3 +264,27 @@ def test_bad_options_name_their_cause(call, message):
 def test_a_rough_fit_warns_of_its_standard_errors(fit):
     with pytest.warns(UserWarning, match="standard errors may be too small"):
         fit(y, X, Z, bandwidth=0.015 if fit is fit_sam else 0.05)
+
+
+def test_asam_warns_of_errors_that_are_not_symmetric_and_of_no_others():
+    def adapt(seed, respond):
+        rng = np.random.default_rng(seed)
+        x, z = rng.random((2, 500))
+        fit_sam(respond(rng, 1 + x + z), x, z).adapt()
+
+    with pytest.warns(UserWarning, match="residuals lie above their mean"):
+        adapt(0, lambda rng, mean: rng.exponential(mean))
+    with pytest.warns(UserWarning, match="of y is one value"):
+        adapt(0, lambda rng, mean: rng.binomial(1, mean / 3))
+    with warnings.catch_warnings(action="error"):
+        for seed in range(50):
+            adapt(seed, lambda rng, mean: mean + rng.standard_t(3, 500))
+            adapt(seed, lambda rng, mean: mean + rng.normal(rng.choice([-1.5, 1.5], 500), 0.6))
+            adapt(seed, lambda rng, mean: mean + rng.normal(0, rng.choice([1, 10], 500, p=[0.9, 0.1])))
+
+
+def test_one_row_of_a_frame_is_predicted():
+    boston = load_boston()
+    X, Z = boston[["lstat", "chas"]], boston[["rm", "dis"]]
+    fit = fit_sam(boston.medv, X, Z)
+    assert fit.predict(X.iloc[7], Z.iloc[7]).to_dict() == {7: pytest.approx(fit.fittedvalues[7])}

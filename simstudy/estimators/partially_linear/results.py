@@ -166,6 +166,12 @@ class AdditiveFit(PartiallyLinearFit):
             raise ValueError("the model fits y exactly, so there is no error law to adapt to")
         a_used = one_number(sheather_jones(residuals) if a is None else a, "a")
         b_used = one_number(0.01 / spread if b is None else b, "b")
+        if doubt := _doubt_of_symmetry(self.sample.columns[-1], residuals):
+            warnings.warn(
+                f"{doubt}, but ASAM needs symmetric errors that are independent of X and Z. Its estimates "
+                "may be biased and its standard errors too small; SAM's are safer",
+                stacklevel=2,
+            )
         adapted = adapt(self.profiles, np.zeros(1, np.intp), a_used, b_used)
         step = only_point(adapted, self.sample, self.profiles.spent[0])
         method = "Partially linear additive model, adaptive (ASAM)"
@@ -188,6 +194,21 @@ class AdditiveFit(PartiallyLinearFit):
 
     def _surface(self, unit_z: Array) -> Array:
         return self._components(unit_z).sum(axis=1)
+
+
+def _doubt_of_symmetry(y: Array, residuals: Array) -> str | None:
+    """A sign test about the mean, whose influence function is sign(e) / 2 − f(0) e."""
+    y, residuals = (values[:: math.ceil(len(y) / 20_000)] for values in (y, residuals))
+    n, signs = len(y), np.sign(residuals) / 2
+    ordered, quarter = np.sort(y), max(n // 4, 5)
+    if (ordered[quarter:] == ordered[:-quarter]).any():
+        return "over a quarter of y is one value"
+    excess = signs.mean()
+    if abs(excess) < 0.03:
+        return None
+    window = np.sort(np.abs(residuals))[n // 5]  # f(0) is a tenth over this
+    is_skewed = abs(excess) * window * math.sqrt(n) > 4 * (signs * window - 0.1 * residuals).std()
+    return f"{0.5 + excess:.0%} of the residuals lie above their mean" if is_skewed else None
 
 
 def _warn_if_unknown(values: Array) -> Array:
