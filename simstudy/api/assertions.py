@@ -14,17 +14,27 @@ from simstudy.study.names import MEASURES, SHARES
 
 
 def assert_within_mcse(
-    results: Grids, measure: str, value: float, *, max_failed: float = 0.0, level: float = 0.95, **where: Any
+    results: Grids,
+    measure: str,
+    value: float,
+    *,
+    max_failed: float = 0.0,
+    level: float | None = None,
+    **where: Any,
 ) -> None:
     """Assert that a measure is within Monte Carlo error of ``value`` in every cell that ``where`` picks.
 
     ``where`` names levels of factors, ``variant`` and ``estimand``. One cell may be three errors off; with
     more, the limit widens so that a correct method still fails only 0.27% of seeds. A cell also fails if
-    it lacks the measure, is partial, or has more than the share ``max_failed`` of its fits failed.
+    it lacks the measure, is partial, or has more than the share ``max_failed`` of its fits failed. ``level``
+    defaults to that of the estimators' own intervals, or else to 0.95.
     """
     __tracebackhide__ = True
     require_known("measure", [measure], MEASURES)
-    value, grid = number("value", value), results.shared_summary(level=level)
+    value, grid = (
+        number("value", value),
+        results.shared_summary(level=level or results.replications.usual_level),
+    )
     require_known("dimension", where, grid.n_ok.dims)
     for name, keys in where.items():
         require_known(f"level of {name}:", as_list(keys), grid[name].values.tolist())

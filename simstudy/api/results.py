@@ -109,7 +109,7 @@ def load(folder: str | os.PathLike[str]) -> Results:
 def from_frame(
     frame: pd.DataFrame,
     *,
-    estimate: str = "estimate",
+    estimate: str | None = "estimate",
     se: str | None = None,
     variant: str | None = None,
     rep: str = "rep",

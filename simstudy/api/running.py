@@ -20,7 +20,6 @@ from simstudy.report.grid_files import write_summary
 from simstudy.report.messages import fits_wanted, problem_lines
 from simstudy.report.requests import check_requests
 from simstudy.results.replications import Replications
-from simstudy.store.files import write_generated
 from simstudy.store.manifest import Manifest
 from simstudy.store.store import Store
 from simstudy.study.errors import StudyError, whole_number
@@ -127,6 +126,9 @@ def execute(
 ) -> Results:
     """``command`` and ``config`` are what the study was read from, if not from Python."""
     driver = _driver(study, settings, command)
+    provenance = driver.report.manifest.provenance
+    saved = {**(config or _described(driver.report.manifest)), "versions": provenance["versions"]}
+    provenance["config"] = yaml.safe_dump(saved, sort_keys=False, allow_unicode=True, default_flow_style=None)
     with driver.store.opened_for("run"):
         report = driver.run(settings.progress)
         results = Results(Replications(report.manifest, driver.store))
@@ -134,7 +136,7 @@ def execute(
         stop = report.stop
         try:
             if settings.shard is None and (stop is None or report.is_recorded):
-                _save(results, config or _described(report.manifest))
+                _save(results)
                 _say_how_it_went(results, report)
                 stop = stop or _total_failure(results)
             elif isinstance(stop, KeyboardInterrupt):
@@ -149,13 +151,10 @@ def execute(
     raise stop.with_traceback(None) from None
 
 
-def _save(results: Results, config: Mapping[str, Any]) -> None:
+def _save(results: Results) -> None:
     if (folder := results.folder) is None:
         return
-    saved = {**config, "versions": results.manifest.provenance["versions"]}
-    text = yaml.safe_dump(saved, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    written = write_summary(results, folder) | {"config.yaml": write_generated(folder, "config.yaml", text)}
-    for name, path in written.items():
+    for name, path in write_summary(results, folder).items():
         if path != folder / name:
             tell(f"{folder / name} has been edited and is kept; this run's is {path.name}.")
 

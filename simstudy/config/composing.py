@@ -61,6 +61,8 @@ def compose_study(source: str, overrides: Sequence[str]) -> Composed:
                 require_known("constant", [key.split(".")[1]], config.get("constants") or {})
             config = apply_override(config, key, value, may_add, _shipped_level)
         config = _backend_expanded(config)
+        if isinstance(config.get("versions"), dict) and "simstudy" in config["versions"]:
+            del config["versions"]  # a run's own config.yaml
         require_known("key", config, [*STUDY_KEYS, *RUN_KEYS, *_OTHER_KEYS])
         config.pop("smoke", None)
         config = _with_objects_as_levels(config)

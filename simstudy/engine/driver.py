@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -182,8 +182,23 @@ class Driver:
         return total.chunks
 
     def _record(self) -> None:
+        if self.targets and self.shard.count > 1:
+            self._keep_other_shards_counts()
         self.store.write_manifest(self.report.manifest)
         self.report.is_recorded = True
+
+    def _keep_other_shards_counts(self) -> None:
+        ours = self.report.manifest
+        rule = ours.provenance["stopping rule"] = repr([self._cap, self.targets])
+        with suppress(StudyError):  # a damaged design is replaced
+            latest = self.store.read_manifest()
+            if latest is None or latest.provenance.get("stopping rule") != rule:
+                return
+            if dataclasses.replace(latest, reps=ours.reps).design_text() == ours.design_text():
+                ours.reps[:] = [
+                    own if self.shard.owns(scenario) else latest.reps[scenario]
+                    for scenario, own in enumerate(ours.reps)
+                ]
 
     def _receive(self, outcome: Outcome) -> None:
         if outcome.chunks and not self.report.is_recorded:

@@ -53,7 +53,7 @@ def is_precise(replications: Replications, scenario: int, targets: list[Target])
     """Whether each target holds in every cell that has its measure, and some cell has it."""
     labels = replications.labels_in(scenario)
     measured = set()
-    options = Options(reference=replications.manifest.reference)
+    options = Options(replications.level_in([scenario]), replications.manifest.reference)
     for _, found in measured_tiles(replications, {scenario: labels}, options):
         for target in targets:
             if target.measure not in found:

@@ -8,7 +8,7 @@ import numpy as np
 from simstudy.store.chunk import TEST_ONLY, VALUE
 from simstudy.study.errors import StudyError
 from simstudy.study.estimate import Curve, Estimate
-from simstudy.study.truth import read_numbers, text_index
+from simstudy.study.truth import axis_labels, read_numbers
 
 # One fit, or all the points of one batched call.
 Slot = int | slice
@@ -26,7 +26,7 @@ class Fields(dict[str, np.ndarray]):
 
     def __init__(self, slots: int, shape: tuple[int, ...], owner: str) -> None:
         self.slots, self.shape, self.owner = slots, shape, owner
-        self.labels: list[str] | None = None
+        self.labels: list[list[str]] | None = None
 
     def __missing__(self, field: str) -> np.ndarray:
         values = self[field] = np.full((self.slots, *self.shape), np.nan)
@@ -38,7 +38,9 @@ class Fields(dict[str, np.ndarray]):
             return
         wanted = self.shape if isinstance(slot, int) else (slot.stop - slot.start, *self.shape)
         values = (
-            given if type(given) is np.ndarray and given.dtype.kind in "fb" else self.numbers(field, given)
+            given
+            if type(given) is np.ndarray and given.dtype.kind in "fb"
+            else self.numbers(field, given, slot)
         )
         if values.shape != wanted and not (may_be_one_number and values.ndim == 0):
             if [n for n in values.shape if n != 1] != [n for n in wanted if n != 1]:
@@ -53,17 +55,31 @@ class Fields(dict[str, np.ndarray]):
             values = values.reshape(wanted)
         self[field][slot] = values
 
-    def numbers(self, field: str, given: Any) -> np.ndarray:
-        if self.labels and (labels := text_index(given)) and labels != self.labels:
-            if sorted(labels) != sorted(self.labels):
-                raise Malformed(
-                    f"the {field} of {self.owner} has the labels {labels}, but the truth has {self.labels}"
-                )
-            given = given.loc[self.labels]
+    def numbers(self, field: str, given: Any, slot: Slot) -> np.ndarray:
         try:
-            return read_numbers(f"the {field} of {self.owner}", given)
+            values = read_numbers(f"the {field} of {self.owner}", given)
         except StudyError as error:
             raise Malformed(str(error)) from None
+        if self.labels and hasattr(given, "iloc"):
+            first = int(isinstance(slot, slice) and values.ndim > len(self.labels))  # after the tuning points
+            for axis, (own, wanted) in enumerate(
+                zip(axis_labels(given)[first:], self.labels, strict=False), first
+            ):
+                if own == wanted:
+                    continue
+                position = {label: index for index, label in enumerate(own)}
+                if len(position) == len(own) == len(wanted) and position.keys() == set(wanted):
+                    values = values.take([position[label] for label in wanted], axis)
+                elif not (_is_numbering(own) or _is_numbering(wanted)):
+                    raise Malformed(
+                        f"the {field} of {self.owner} has the labels {own}, but the truth has {wanted}"
+                    )
+        return values
+
+
+def _is_numbering(labels: list[str]) -> bool:
+    """pandas' default, which names nothing."""
+    return labels == list(map(str, range(len(labels))))
 
 
 class EstimandRecord:
@@ -111,7 +127,7 @@ class EstimandRecord:
         """From ``(lower, upper)``, or from an array with the two along its first or last axis."""
         if isinstance(ci, tuple) and len(ci) == 2:
             return ci[0], ci[1]
-        limits = self.fields.numbers("ci", ci)
+        limits = self.fields.numbers("ci", ci, slot)
         shape = self.shape if isinstance(slot, int) else (slot.stop - slot.start, *self.shape)
         is_first, is_last = limits.shape == (2, *shape), limits.shape == (*shape, 2) or limits.shape == (1, 2)
         if is_last and (not is_first or not shape or hasattr(ci, "columns")):
@@ -151,4 +167,4 @@ def shape_of(returned: Any, slot: Slot) -> tuple[int, ...]:
     if isinstance(returned, Estimate):
         pair = returned.ci[0] if isinstance(returned.ci, tuple | list) and returned.ci else None
         returned = next((x for x in (returned.value, returned.p, pair) if x is not None), 0.0)
-    return Fields(0, (), "the fit").numbers("estimate", returned).shape[isinstance(slot, slice) :]
+    return Fields(0, (), "the fit").numbers("estimate", returned, slot).shape[isinstance(slot, slice) :]

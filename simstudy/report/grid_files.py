@@ -1,6 +1,5 @@
-"""The files that every run writes: the summary as netCDF and CSV."""
+"""The files that every run writes: the summary as netCDF and CSV, and its config."""
 
-import dataclasses
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +17,7 @@ from simstudy.report.sources import source_grid
 from simstudy.report.view import view_of
 from simstudy.results.grids import Grids
 from simstudy.results.summary import is_in_design
-from simstudy.store.manifest import Manifest
+from simstudy.store.files import write_generated
 from simstudy.study.errors import StudyError
 
 
@@ -49,11 +48,6 @@ _SUMMARIES: dict[str, Callable[[xr.Dataset], str | bytes]] = {
 }
 
 
-def design_text(manifest: Manifest) -> str:
-    """Without what differs between two runs of one design."""
-    return dataclasses.replace(manifest, provenance={}, command=[]).to_json()
-
-
 def write_summary(grids: Grids, folder: Path) -> dict[str, Path]:
     """Returns where each file went, which is elsewhere if the user has edited it.
 
@@ -68,6 +62,8 @@ def write_summary(grids: Grids, folder: Path) -> dict[str, Path]:
         name: folder / (name if not is_new and outputs.holds(name) else outputs.write(name, make(summary)))
         for name, make in _SUMMARIES.items()
     }
+    if config := grids.manifest.provenance.get("config"):
+        written["config.yaml"] = write_generated(folder, "config.yaml", config)
     if is_new:
         _renew_grids(grids, outputs)
         outputs.stamp = stamp
@@ -77,7 +73,7 @@ def write_summary(grids: Grids, folder: Path) -> dict[str, Path]:
 
 def _stamp(grids: Grids) -> str:
     summary = grids.shared_summary()
-    digest = hashlib.sha256(repr([design_text(grids.manifest), summary.attrs, list(summary)]).encode())
+    digest = hashlib.sha256(repr([grids.manifest.design_text(), summary.attrs, list(summary)]).encode())
     for variable in summary.variables.values():
         digest.update(
             repr(variable.values.tolist()).encode() if variable.ndim == 1 else variable.values.tobytes()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from simstudy.report.automatic import automatic_figures, automatic_table
 from simstudy.report.figures import Plot, draw, plot_of
-from simstudy.report.grid_files import design_text, netcdf_bytes, write_summary
+from simstudy.report.grid_files import netcdf_bytes, write_summary
 from simstudy.report.outputs import Outputs
 from simstudy.report.page import Drawn, page
 from simstudy.report.requests import Request, read_requests
@@ -152,7 +152,7 @@ class Edition:
 
     def _write_summary(self, folder: Path) -> Path:
         present = Store(folder).read_manifest()
-        if present is not None and design_text(present) != design_text(self.grids.manifest):
+        if present is not None and present.design_text() != self.grids.manifest.design_text():
             raise StudyError(
                 f"{folder} holds another run than these results. Load it again, or name another folder"
             )

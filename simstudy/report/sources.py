@@ -39,7 +39,7 @@ def curve_of(grids: Grids, request: Request) -> str:
 
 def source_grid(grids: Grids, request: Request) -> xr.Dataset:
     """The summary itself, where that serves."""
-    level = request.level or grids.replications.given_level or 0.95
+    level = request.level or grids.replications.usual_level
     if request.kind == "curve":
         grid = grids.curves(curve_of(grids, request), level=level)
         if not is_at_best(grids, request):

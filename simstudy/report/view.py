@@ -16,7 +16,7 @@ from simstudy.results.summary import is_in_design
 from simstudy.study.claims import Published
 from simstudy.study.errors import StudyError, require_known, unknown
 from simstudy.study.levels import identity
-from simstudy.study.names import COUNTS, LONE_ESTIMAND, RATIOS
+from simstudy.study.names import COUNTS, LONE_ESTIMAND, RATIOS, SHARES
 from simstudy.study.truth import distance_label, entries_of
 
 MEASURE_NAMES = {
@@ -198,6 +198,8 @@ class View:
             if claim.measure != measure or verdict.verdict in ("not run", "ambiguous"):
                 continue
             if measure in RATIOS and (claim.reference or manifest.reference) != self.grid.attrs["reference"]:
+                continue
+            if measure in (*SHARES, "interval_width") and claim.level != self.grid.attrs["level"]:
                 continue
             wanted = {**claim.where, "variant": claim.variant, "estimand": claim.estimand}
             is_match = np.ones(len(self), bool)

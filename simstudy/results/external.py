@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from simstudy.results.replications import Replications
-from simstudy.store.chunk import MISSING, NONFINITE, OK, UNKNOWN, VALUE, pack
+from simstudy.store.chunk import MISSING, NONFINITE, OK, TEST_ONLY, UNKNOWN, VALUE, pack
 from simstudy.store.manifest import EstimatorEntry, Manifest, Point, ScenarioEntry
 from simstudy.store.store import Store
 from simstudy.study.binding import of_scenario
 from simstudy.study.design import Setting
 from simstudy.study.errors import StudyError, number, require_known
 from simstudy.study.estimate import impossible_value
-from simstudy.study.levels import Key, Level
+from simstudy.study.levels import Key, Level, snap
 from simstudy.study.names import LONE_ESTIMAND, require_usable_name
 
 
@@ -31,14 +31,25 @@ def read_frame(
     level: float,
 ) -> Replications:
     """``numbers`` maps the store's arrays (``estimate``, ``se``, ...) to the frame's columns."""
+    if not isinstance(frame, pd.DataFrame):
+        raise StudyError(f"from_frame takes a pandas DataFrame, as pd.read_csv gives, not {frame!r:.80}")
+    if not numbers.keys() & {"estimate", "p", "lower"}:
+        raise StudyError("from_frame needs a column of estimates, or for a pure test one for p or two for ci")
     labels = [name for name in (*factors, variant, estimand, rep) if name is not None]
     numbers = {**numbers, "truth": truth} if isinstance(truth, str) else numbers
     require_known("column", [*labels, *numbers.values()], frame.columns)
     for name in factors:
         require_usable_name("factor", name)
+    frame = frame.assign(
+        **{name: _as_written(frame[name]) for name in factors if frame[name].dtype.kind == "f"}
+    )
     _check_rows(frame, labels)
     values = {name: _numeric(frame, column) for name, column in numbers.items()}
     _check_values(values, numbers)
+    is_test = "estimate" not in values
+    has_result = np.isfinite(values.setdefault("estimate", np.full(len(frame), np.nan)))
+    if is_test:
+        has_result = ~np.isnan([values[name] for name in ("p", "lower") if name in values]).all(axis=0)
     if "lower" in values:
         values["level"] = np.full(len(frame), level)
 
@@ -91,14 +102,20 @@ def read_frame(
                 array[0, columns, positions[is_own]] = values[name][own]
             status = np.full((1, 1, manifest.reps[scenario]), MISSING)
             status[0, 0, positions[is_own]] = OK
-            status[0, 0, positions[is_own][~np.isfinite(values["estimate"][own])]] = NONFINITE
+            status[0, 0, positions[is_own][~has_result[own]]] = NONFINITE
             given = np.full(arrays["estimate"].shape, UNKNOWN)
-            given[0, columns, positions[is_own]] = VALUE
+            given[0, columns, positions[is_own]] = np.where(is_test & has_result[own], TEST_ONLY, VALUE)
             arrays |= {"status": status, "given": given, "message": np.where(status == NONFINITE, 0, -1)}
             shapes: dict[str, tuple[int, ...]] = {estimand_names[index]: () for index in present}
             series = manifest.series(scenario, names[code])
             store.add(pack(series, 0, [""], arrays, estimands=shapes, texts=["no finite estimate"]))
     return Replications(manifest, store)
+
+
+def _as_written(levels: pd.Series) -> np.ndarray:
+    """Without the noise of sums, or of the single precision in which Stata stores 0.1."""
+    keys, codes = np.unique(levels.to_numpy(na_value=np.nan), return_inverse=True)
+    return np.array([snap(float(str(key))) for key in keys])[codes]
 
 
 def _check_rows(frame: pd.DataFrame, labels: list[str]) -> None:

@@ -90,7 +90,7 @@ class Grids:
     @cached_property
     def verdicts(self) -> list[Verdict]:
         """One for each of the study's published values."""
-        return list(judge(self.manifest, self.shared_summary))
+        return list(judge(self.replications, self.shared_summary))
 
     @cached_property
     def problems(self) -> list[Problem]:

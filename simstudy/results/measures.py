@@ -110,10 +110,16 @@ def _measures(draws: Draws, level: float) -> Iterator[tuple[str, Any]]:
     mean = sample.average(estimate)
     yield "mean_estimate", mean
     yield from _error_measures(sample, estimate - truth, truth)
-    yield from _spread_measures(sample, (estimate - mean.value) ** 2, draws.get("se"))
-    yield from _interval_measures(draws, is_ok, mean.value, level)
+    expected = _expected(sample, mean.value, truth)
+    yield from _spread_measures(sample, (estimate - expected) ** 2, draws.get("se"))
+    yield from _interval_measures(draws, is_ok, expected, level)
     if (reference := draws.get("reference")) is not None:
         yield from _ratios(Sample(sample.mask & ~np.isnan(reference)), estimate, reference, truth)
+
+
+def _expected(sample: Sample, mean: Array, truth: Array) -> Array:
+    """What the estimates spread about: their mean, which moves with a truth that depends on the data."""
+    return mean if truth.shape[-1] == 1 else mean + np.nan_to_num(truth - sample.mean(truth))
 
 
 def _error_measures(sample: Sample, error: Array, truth: Array) -> Iterator[tuple[str, Any]]:
@@ -201,4 +207,5 @@ def _ratios(pairs: Sample, estimate: Array, reference: Array, truth: Array) -> I
 
     reference = np.broadcast_to(reference, estimate.shape)
     yield "efficiency", ratio(truth, truth, pairs.size)
-    yield "relative_precision", ratio(pairs.mean(estimate), pairs.mean(reference), pairs.size - 1)
+    centres = [_expected(pairs, pairs.mean(values), truth) for values in (estimate, reference)]
+    yield "relative_precision", ratio(centres[0], centres[1], pairs.size - 1)

@@ -92,15 +92,18 @@ class Replications:
         return curves
 
     @cached_property
-    def given_level(self) -> float | None:
-        """The level of the estimators' own intervals, if each one's first has the same."""
+    def usual_level(self) -> float:
+        return self.level_in(range(len(self.manifest.scenarios)))
+
+    def level_in(self, scenarios: Sequence[int]) -> float:
+        """The level of the estimators' own intervals, if each one's first has the same; or else 0.95."""
         levels: set[float] = set()
         for estimator in self.manifest.estimators:
-            chunks = (c for s in range(len(self.manifest.scenarios)) for c in self.chunks(s, estimator))
+            chunks = (c for s in scenarios for c in self.chunks(s, estimator))
             if first := next((chunk for chunk in chunks if "level" in chunk.layout.arrays), None):
                 given = first.content().arrays["level"]
                 levels.update(np.unique(given[~np.isnan(given)]).tolist())
-        return levels.pop() if len(levels) == 1 else None
+        return levels.pop() if len(levels) == 1 else 0.95
 
     def labels_in(self, scenario: int) -> list[str]:
         """The entries of a scenario that the summary shows: all but the curves' points."""

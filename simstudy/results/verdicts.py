@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import xarray as xr
 
 from simstudy.results.best import at_best
+from simstudy.results.replications import Replications
 from simstudy.results.summary import is_in_design
 from simstudy.store.manifest import Manifest
 from simstudy.study.claims import Published
 from simstudy.study.design import describe
 from simstudy.study.levels import identity
+from simstudy.study.names import SHARES
 
 Z_LIMIT = 3.0
 # With fewer replications the Monte Carlo error is itself too noisy to reject by.
@@ -43,11 +46,18 @@ class Verdict:
 
 
 def compare(claim: Published, ours: float, mcse: float, reps: int) -> Verdict:
-    """z = (ours − published) / √(our error² + theirs² + rounding²); theirs is ours at their replications."""
+    """z = (ours − published) / √(our error² + theirs² + rounding²); theirs is ours at their replications.
+
+    A share near 0 or 1 has next to no error of its own, so it takes at least that of the pooled share.
+    """
     if reps < min(_FEWEST_REPS, claim.reps) or not (math.isfinite(ours) and math.isfinite(mcse)):
         return Verdict(claim, "inconclusive", ours, mcse, note=f"only {reps} usable replications")
     rounding = 10.0 ** -(claim.decimals or 0) / math.sqrt(12)
-    z = (ours - claim.value) / math.sqrt(mcse**2 * (1 + reps / claim.reps) + rounding**2)
+    variance = mcse**2
+    if claim.measure in SHARES:
+        pooled = (ours * reps + claim.value * claim.reps) / (reps + claim.reps)
+        variance = max(variance, pooled * (1 - pooled) / reps)
+    z = (ours - claim.value) / math.sqrt(variance * (1 + reps / claim.reps) + rounding**2)
     if abs(z) > Z_LIMIT:
         return Verdict(claim, "differs", ours, mcse, z, f"known: {claim.known}" if claim.known else "")
     if 2 * reps < claim.reps:  # agreement within our wide error would say little
@@ -57,22 +67,24 @@ def compare(claim: Published, ours: float, mcse: float, reps: int) -> Verdict:
     return Verdict(claim, "replicated", ours, mcse, z)
 
 
-def judge(manifest: Manifest, summary_against: Callable[[str | None], xr.Dataset]) -> Iterator[Verdict]:
-    best: dict[str | None, xr.Dataset] = {}
-    for claim in (Published(**entry) for entry in manifest.published):
+def judge(
+    replications: Replications, summary_at: Callable[[str | None, float], xr.Dataset]
+) -> Iterator[Verdict]:
+    """``summary_at`` takes the reference and the level."""
+    manifest, best = replications.manifest, cache(lambda *options: at_best(summary_at(*options)))
+    for given in (Published(**entry) for entry in manifest.published):
+        level = given.level or replications.usual_level
+        claim = replace(given, level=level)
         names = [name for name in (claim.variant, claim.reference) if name is not None]
         if absent := [
             name for name in names if name not in manifest.variants and name not in manifest.estimators
         ]:
             yield Verdict(claim, "not run", note=f"the run has no variant {absent[0]}")
             continue
-        grid = summary_against(claim.reference)
         if claim.variant in manifest.variants:
-            grid = grid.sel(variant=claim.variant)
+            grid = summary_at(claim.reference, level).sel(variant=claim.variant)
         else:
-            if claim.reference not in best:
-                best[claim.reference] = at_best(grid)
-            grid = best[claim.reference].sel(estimator=claim.variant)
+            grid = best(claim.reference, level).sel(estimator=claim.variant)
         yield _judge_cell(claim, grid, manifest)
 
 
@@ -90,7 +102,8 @@ def _judge_cell(claim: Published, grid: xr.Dataset, manifest: Manifest) -> Verdi
     if is_there.sum() > 1:
         open_names = ", ".join(str(name) for name, size in cell.n_ok.sizes.items() if size > 1)
         return Verdict(claim, "ambiguous", note=f"say which {open_names}")
+    count = SHARES.get(claim.measure, "n_ok")
     ours, mcse, reps = (
-        cell[name].values[is_there].item() for name in (claim.measure, f"{claim.measure}_mcse", "n_ok")
+        cell[name].values[is_there].item() for name in (claim.measure, f"{claim.measure}_mcse", count)
     )
     return compare(claim, ours, mcse, reps)

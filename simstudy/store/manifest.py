@@ -1,7 +1,7 @@
 """The design of a run as plain data: enough to read its results without the study's code."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -90,6 +90,10 @@ class Manifest:
 
     def fits_per_rep(self, scenario: int) -> int:
         return sum(len(entry.points(scenario)) for entry in self.estimators.values())
+
+    def design_text(self) -> str:
+        """Without what differs between two runs of one design."""
+        return replace(self, provenance={}, command=[]).to_json()
 
     def to_json(self) -> str:
         content = {name: getattr(self, name) for name in self.__dataclass_fields__}

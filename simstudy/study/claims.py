@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from simstudy.study.errors import StudyError, number, require_known, whole_number
-from simstudy.study.names import MEASURES
+from simstudy.study.names import MEASURES, SHARES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,8 +15,8 @@ class Published:
 
     ``variant`` is a variant's label, or a swept estimator's name for its best-tuned cell. ``where`` gives
     the factors' levels. A ratio of MSEs is the measure ``efficiency``, against ``reference`` if that is not
-    the study's. ``decimals`` is the printed precision, if it shows trailing zeros. ``known`` gives the
-    reason why a mismatch is expected.
+    the study's. ``level`` is that of the intervals, or one less that of the tests. ``decimals`` is the
+    printed precision, if it shows trailing zeros. ``known`` gives the reason why a mismatch is expected.
     """
 
     value: float
@@ -27,6 +27,7 @@ class Published:
     where: Mapping[str, Any] = field(default_factory=dict)
     estimand: str | None = None
     reference: str | None = None
+    level: float | None = None
     decimals: int | None = None
     known: str | None = None
 
@@ -34,6 +35,10 @@ class Published:
         number("published.value", self.value)
         whole_number("published.reps", self.reps, 2)
         require_known("measure in published:", [self.measure], MEASURES)
+        if self.measure in SHARES and not 0 <= self.value <= 1:
+            raise StudyError(f"a published {self.measure} must be a share from 0 to 1, not {self.value!r}")
+        if self.level is not None and not 0 < number("published.level", self.level) < 1:
+            raise StudyError(f"published.level must be between 0 and 1, as 0.9 is, not {self.level!r}")
         if self.known is not None and not (isinstance(self.known, str) and self.known.strip()):
             raise StudyError(f"published.known must give the reason for the mismatch, not {self.known!r}")
         if self.decimals is None:

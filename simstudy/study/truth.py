@@ -8,17 +8,18 @@ import numpy as np
 
 from simstudy.study.errors import StudyError
 from simstudy.study.estimate import Curve
+from simstudy.study.levels import identity
 from simstudy.study.names import LONE_ESTIMAND
 
 
 @dataclass(frozen=True)
 class Truth:
     """``values[name]`` is None where the truth is unknown. ``curves`` holds each curve's points, and
-    ``labels`` the index of each pandas Series."""
+    ``labels`` the axes of each pandas object."""
 
     values: Mapping[str, np.ndarray | None]
     curves: Mapping[str, np.ndarray]
-    labels: Mapping[str, list[str]]
+    labels: Mapping[str, list[list[str]]]
     is_named: bool
 
     @property
@@ -77,6 +78,11 @@ def text_index(given: Any) -> list[str] | None:
     return list(given.index) if is_named else None
 
 
+def axis_labels(given: Any) -> list[list[str]]:
+    """Along each axis of a pandas object."""
+    return [[identity(label) for label in axis] for axis in given.axes]
+
+
 def read_truth(given: Any, what: str = "truth") -> Truth:
     is_named = isinstance(given, Mapping)
     named = given if is_named else {} if given is None else {LONE_ESTIMAND: given}
@@ -96,7 +102,7 @@ def read_truth(given: Any, what: str = "truth") -> Truth:
             if value.shape != at.shape:
                 raise StudyError(f"{where} gives shape {value.shape} at {len(at)} points")
         values[name] = None if value is None else read_numbers(where, value)
-    labels = {name: index for name, value in named.items() if (index := text_index(value))}
+    labels = {name: axis_labels(value) for name, value in named.items() if hasattr(value, "iloc")}
     return Truth(values, curves, labels, is_named)
 
 

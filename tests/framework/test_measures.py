@@ -6,6 +6,7 @@ from scipy import stats
 
 import simstudy as ss
 from simstudy.results import cells, replications
+from simstudy.results.verdicts import compare
 from simstudy.study.names import MEASURES
 from tests.framework.support import gamma_study, run, uniform_study
 
@@ -219,6 +220,66 @@ def test_verdicts():
     assert results.verdicts[1].z == pytest.approx(
         float((cell.mse - 0.401) / (2 * cell.mse_mcse**2 + 1e-6 / 12) ** 0.5)
     )
+
+
+@pytest.mark.parametrize(("share", "reps"), [(0.999, 1000), (0.99, 100), (0.95, 100), (0.5, 500)])
+def test_two_runs_with_one_true_share_seldom_differ(share, reps):
+    rng, differs = np.random.default_rng(0), 0
+    for ours, theirs in zip(
+        rng.binomial(reps, share, 4000) / reps, rng.binomial(1000, share, 4000), strict=True
+    ):
+        published = ss.Published(**claim(theirs / 1000, measure="rejection_rate", reps=1000, decimals=3))
+        differs += compare(published, ours, (ours * (1 - ours) / reps) ** 0.5, reps).verdict == "differs"
+    assert differs / 4000 < 0.0027 + 3 * (0.0027 / 4000) ** 0.5
+    published = ss.Published(**claim(0.9, measure="rejection_rate", reps=1000, decimals=3))
+    assert compare(published, 1.0, 0.0, reps).verdict == "differs"
+    with pytest.raises(ss.StudyError, match="a share from 0 to 1"):
+        ss.Published(**claim(95.1, measure="coverage"))
+
+
+def test_verdicts_targets_and_assertions_are_at_the_level_of_the_estimators_own_intervals():
+    def fit(data):
+        return ss.Estimate(data, se=1.0, ci=(data - 1.645, data + 1.645), level=0.9)
+
+    entries = [(0.901, None), (0.951, 0.95)]
+    published = [claim(value, measure="coverage", where={}, level=level) for value, level in entries]
+    study = ss.Study(lambda rng: rng.normal(), truth=0, estimators={"mean": fit}, published=published)
+    results = run(study, 5000, target_mcse={"coverage": 0.01})
+    assert 700 < results.summary().n_ok.item() < 1300  # 0.9 * 0.1 / 0.01 ** 2
+    assert [verdict.verdict for verdict in results.verdicts] == ["replicated"] * 2
+    assert "0.901" in str(results.table("coverage")) and "0.951" not in str(results.table("coverage"))
+    ss.assert_within_mcse(results, "coverage", 0.9)
+
+
+def test_a_truth_that_moves_with_the_data_adds_nothing_to_the_spread():
+    estimators = {
+        "all": lambda data: ss.Estimate(data[0] + data[1:].mean() + 0.3, se=0.5),
+        "one": lambda data: data[0] + data[1],
+    }
+
+    def summary(move):
+        def draw(rng):
+            return rng.normal(size=5) * [move, 1, 1, 1, 1]
+
+        return run(ss.Study(draw, {}, lambda data: data[0], estimators, reference="one"), 200).summary()
+
+    moving, fixed = summary(10), summary(0)
+    for name in ("empirical_se", "se_ratio", "bias_eliminated_coverage", "relative_precision"):
+        for twin in (name, f"{name}_mcse"):
+            np.testing.assert_allclose(moving[twin], fixed[twin], atol=1e-12)
+    assert fixed.empirical_se.sel(variant="all").item() == pytest.approx(0.5, abs=3 * 0.5 / 400**0.5)
+
+
+def test_from_frame_takes_pure_tests_and_levels_as_they_are_written():
+    frame = pd.DataFrame({"rep": range(4), "p": [0.01, 0.5, np.nan, 0.02], "h": [0.1 + 0.2, 0.3] * 2})
+    for levels in (frame.h, frame.h.astype("f4"), frame.h.astype("Float64")):
+        results = ss.from_frame(frame.assign(h=levels), estimate=None, p="p", factors="h")
+        cell = results.summary().sel(h=0.3).squeeze()
+        assert (cell.n_ok, cell.n_failed, cell.rejection_rate) == (3, 1, 2 / 3)
+    with pytest.raises(ss.StudyError, match="more than one row"):
+        ss.from_frame(frame.assign(rep=[0, 0, 1, 1]), estimate="p", factors="h")
+    with pytest.raises(ss.StudyError, match="takes a pandas DataFrame"):
+        ss.from_frame("estimates.csv")
 
 
 def test_the_assertion_passes_a_right_value_and_fails_a_wrong_or_absent_one():

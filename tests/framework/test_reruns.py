@@ -204,6 +204,22 @@ def test_precision_stops_each_scenario_at_a_reproducible_count(tmp_path, capsys)
     assert_same(results, ss.load(tmp_path))
 
 
+def test_shards_that_have_reached_their_precision_are_complete(tmp_path):
+    for target in (0.03, 0.02):
+        for shard, is_partial in (("1/2", True), ("2/2", False)):
+            run(gamma_study(), 3000, out=tmp_path, target_mcse={"bias": target}, shard=shard)
+            assert ss.load(tmp_path).partial == is_partial
+
+
+def test_the_saved_config_is_the_summarys_and_can_be_run(project):
+    project.run()
+    project.run("seed=5", "shard=1/1")
+    results = ss.load(project.out)
+    results.report(figures={"automatic": False})
+    project.write("study.yaml", (project.out / "config.yaml").read_text())
+    assert_same(results, project.run("shard=null", "out=null"))
+
+
 def test_a_share_of_one_is_not_taken_as_exact():
     study = gamma_study(estimators={"wide": lambda data: ss.Estimate(0.0, se=1e9)})
     assert run(study, 1000, target_mcse={"coverage": 0.003}).summary().n_ok.min() > 200

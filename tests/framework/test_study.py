@@ -248,6 +248,18 @@ def test_a_loss_does_not_score_a_failed_fit():
     assert n_failed[0] == n_failed[1] > 0
 
 
+def test_labels_that_are_numbers_or_columns_are_matched_too():
+    table = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]}, index=[10, 20])
+    for truth, fit in [
+        (pd.Series([0.2, 0.8]), lambda data: pd.Series([1, 1, 0, 1, 1]).value_counts(normalize=True)),
+        (table, lambda data: table.iloc[::-1, ::-1]),
+        (table.loc[10], ss.sweep(ss.batched(lambda data, k: table.loc[[10] * len(k), ["b", "a"]]), k=[1, 2])),
+    ]:
+        assert (run(uniform_study({"a": fit}, truth=truth), 2).summary().bias == 0).all()
+    with pytest.raises(ss.StudyError, match="has the labels"):
+        run(uniform_study({"a": lambda data: table.a.set_axis([20, 30])}, truth=table.a))
+
+
 @pytest.mark.parametrize("make_truth", [dict, pd.Series])
 def test_pandas_objects_are_matched_by_label(make_truth):
     params = pd.Series({"b": 5.0, "a": 1.0})
