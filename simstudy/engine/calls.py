@@ -11,8 +11,8 @@ from simstudy.study.levels import Level
 from simstudy.study.seeds import stream_key
 from simstudy.study.study import Model
 
-# The owner of the generators that the DGP, the truth and the losses hold. No estimator has this name.
-SHARED = ""
+# The owners of the generators that the DGP and the truth hold, and the losses. No estimator has these names.
+SHARED, LOSSES = "", "\0"
 
 
 def level_owner(name: str, level: Level) -> str:

@@ -17,6 +17,7 @@ from simstudy.engine.missing import missing_blocks
 from simstudy.engine.plan import Plan
 from simstudy.engine.precision import FIRST_CHECK, Target, is_precise, next_check
 from simstudy.engine.progress import progress_bar
+from simstudy.engine.rescoring import Donors, Rescorings
 from simstudy.engine.reuse import reasons, spot_check
 from simstudy.engine.work import Block, Outcome
 from simstudy.results.replications import Replications
@@ -71,7 +72,10 @@ class Report:
 
 
 def work_through(
-    backend: Backend, agenda: Agenda, receive: Callable[[Outcome], None], tick: Callable[[], None]
+    backend: Backend,
+    agenda: Agenda | Rescorings,
+    receive: Callable[[Outcome], None],
+    tick: Callable[[], None],
 ) -> None:
     tasks_out = 0
     while agenda or tasks_out:
@@ -108,7 +112,9 @@ class Driver:
     def run(self, progress: bool) -> Report:
         try:
             with _sigterm_interrupts(), self._exits:
-                if self._find_work(lambda: self._backend):
+                if unscored := self._find_reusable(lambda: self._backend):
+                    work_through(self._backend, Rescorings(unscored), self._receive, self._tick)
+                if self._find_work():
                     show = self._exits.enter_context(progress_bar(progress))
                     work_through(self._backend, self.agenda, self._receive, lambda: self._tick(show))
         except (StudyError, KeyboardInterrupt) as stop:
@@ -121,13 +127,30 @@ class Driver:
 
     def preview(self, backend: Backend) -> list[Block]:
         """The work that a run would start with."""
-        return self._find_work(lambda: backend)
+        for block in self._find_reusable(lambda: backend):
+            assert block.stored is not None
+            series = self.report.manifest.series(block.scenario, block.stored.series.estimator)
+            self.store.suppose(block.stored._replace(series=series))
+        return self._find_work()
 
-    def _find_work(self, backend: Callable[[], Backend]) -> list[Block]:
-        """No backend is started unless there is a stored fit to check."""
-        self.report.manifest = spot_check(
+    def _find_reusable(self, backend: Callable[[], Backend]) -> list[Block]:
+        """Settle which stored fits hold, and return those that need new scores.
+
+        No backend is started unless there is a stored fit to check.
+        """
+        manifest = self.report.manifest = spot_check(
             self.plan.workload, self.store, lambda b: self._compute(backend(), b), tell
         )
+        donors, blocks = Donors(self.store), list[Block]()
+        for scenario in range(len(self._reached)):
+            if donors.has_any(manifest, scenario) and (not self.targets or self.shard.owns(scenario)):
+                reps = range(self._cap) if self.targets else self.shard.reps(scenario, self._cap)
+                blocks += donors.blocks(manifest, scenario, self._missing(scenario, reps))
+        if blocks:
+            tell("Scoring the stored estimates again: the losses or the true values changed.")
+        return blocks
+
+    def _find_work(self) -> list[Block]:
         blocks = []
         for scenario in range(len(self._reached)):
             if not self.targets:

@@ -116,15 +116,10 @@ def _scenario_entry(scenario: Setting, inputs: str, truth: Truth | None, model: 
     scores = dict.fromkeys([*map(distance_label, truth.curves), *model.losses], 0.0)
     if clash := scores.keys() & values.keys():
         raise StudyError(f"the loss {clash.pop()!r} has the name of an estimand; rename one")
-    # Estimates do not depend on the truth's values, but scores do.
-    relevant = repr(
-        [
-            sorted(truth.layout.items()),
-            sorted(values.items()) if scores else None,
-            bool(scores) and truth.is_named,
-        ]
-    )
-    return ScenarioEntry(scenario.keys, scenario.identity, digest(inputs, relevant), values | scores)
+    inputs = digest(inputs, repr(sorted(truth.layout.items())))
+    if scores:  # they depend on the truth's values, and estimates do not
+        inputs += "+" + digest(repr([sorted(values.items()), truth.is_named]))
+    return ScenarioEntry(scenario.keys, scenario.identity, inputs, values | scores)
 
 
 def _estimator_entry(study: Study, name: str, survey: Survey) -> EstimatorEntry:
@@ -138,7 +133,10 @@ def _estimator_entry(study: Study, name: str, survey: Survey) -> EstimatorEntry:
         if by_object[key] == len(grids):
             grids.append(survey.points[key])
     grid_of = [by_object[id(points)] for points in study.model.estimators[name].points]
-    return EstimatorEntry(code_of(parts), 0, parts, grids, grid_of)
+    code = code_of(parts)
+    if survey.loss_parts:  # where the truth depends on the data, stored estimates cannot be scored again
+        code += ("" if study.model.truth_needs_data else "+") + code_of(survey.loss_parts)
+    return EstimatorEntry(code, 0, survey.loss_parts | parts, grids, grid_of)
 
 
 def _theory(study: Study, name: str, estimands: set[str]) -> dict[str, Any]:

@@ -35,10 +35,11 @@ class Recorder:
         self.status = np.full(self.slots, MISSING, "u1")
         self.seconds = np.full(self.slots, np.nan, "f4")
         self._records: dict[str, EstimandRecord] = {}
-        self._info = Fields(self.slots, (), "info")
+        self.info = Fields(self.slots, (), "info")
+        self._scores: list[str] = []
         self._notes: dict[str, np.ndarray] = {}
         self._texts: dict[str, int] = {}
-        self._traceback = ""
+        self.traceback = ""
         self._lone = None if len(truth.values) > 1 else next(iter(truth.values), LONE_ESTIMAND)
         # Then the labels of a pandas object name estimands, and not the entries of a vector.
         self._is_by_label = truth.is_named and (
@@ -83,14 +84,14 @@ class Recorder:
     def fail(self, slot: Slot, error: BaseException) -> None:
         self.status[slot] = ERROR
         self.note("message", slot, f"{type(error).__name__}: {error}")
-        self._traceback = self._traceback or user_traceback(error)
+        self.traceback = self.traceback or user_traceback(error)
         self.erase(slot)
 
     def erase(self, slot: Slot) -> None:
         """Undo a return that was only partly recorded."""
         for record in self._records.values():
             record.given[slot] = 0
-        for fields in (self._info, *(record.fields for record in self._records.values())):
+        for fields in (self.info, *(record.fields for record in self._records.values())):
             for values in fields.values():
                 values[slot] = np.nan
 
@@ -113,6 +114,9 @@ class Recorder:
             raise Malformed(f"it returned an {unknown('estimand', name, self.truth.values)}")
         value = self.truth.values.get(name)
         shape = shape_of(returned, slot) if value is None else value.shape
+        return self.add_record(name, shape)
+
+    def add_record(self, name: str, shape: tuple[int, ...]) -> EstimandRecord:
         record = self._records[name] = EstimandRecord(name, shape, self.slots, self.truth.curves.get(name))
         record.fields.labels = self.truth.labels.get(name)
         return record
@@ -123,7 +127,7 @@ class Recorder:
         for name, value in info.items():
             if value is not None:
                 number = float(value) if isinstance(value, int) else value
-                self._info.write(name, slot, number, may_be_one_number=True)
+                self.info.write(name, slot, number, may_be_one_number=True)
 
     def score(
         self,
@@ -132,6 +136,9 @@ class Recorder:
         before_loss: Callable[[int], None],
     ) -> None:
         """Add each curve's distance and each loss. ``truths`` has one entry a row, or one for all."""
+        returned = set(self._records)
+        if clash := returned & losses.keys():
+            raise Malformed(f"it returned {clash.pop()!r}, which is the name of a loss; rename one")
         estimated = {name: record for name, record in self._records.items() if "estimate" in record.fields}
         with np.errstate(all="ignore"):
             for name in self.truth.curves.keys() & estimated.keys():
@@ -156,6 +163,7 @@ class Recorder:
                     record.put(slot, value)
             if record.fields:
                 self._records[name] = record
+        self._scores = sorted(self._records.keys() - returned)
 
     def pack(
         self, series: Series, start: int, point_ids: Sequence[str], truths: Sequence[Truth]
@@ -188,10 +196,10 @@ class Recorder:
             arrays["given"] = arrange(given)
         per_fit = {"status": self.status, "seconds": self.seconds, **self._notes}
         arrays |= {name: arrange([values]) for name, values in per_fit.items()}
-        for name in self._info:
+        for name in self.info:
             require_storable_name("flag in info", name)
-        if self._info:
-            arrays["info"] = arrange(list(self._info.values()))
+        if self.info:
+            arrays["info"] = arrange(list(self.info.values()))
         if truths and records:
             arrays["truth"] = np.hstack(
                 [self._true_rows(name, records[name], truths[:rows]) for name in records]
@@ -203,9 +211,10 @@ class Recorder:
             arrays,
             estimands={name: record.shape for name, record in records.items()},
             curves={name: at.tolist() for name, at in self.truth.curves.items()} if truths else None,
-            info=list(self._info),
+            scores=self._scores,
+            info=list(self.info),
             texts=list(self._texts),
-            traceback=self._traceback,
+            traceback=self.traceback,
         )
 
     def _mark_nonfinite(self, name: str, record: EstimandRecord) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.engine.reads import file_digest
 from simstudy.engine.work import Block, Job, Workload
-from simstudy.store.chunk import ERROR, INFERENCE, NONFINITE, OK, TIMEOUT, Chunk, Series
+from simstudy.store.chunk import ERROR, INFERENCE, NONFINITE, OK, TIMEOUT, Chunk, Series, unscored
 from simstudy.store.manifest import Manifest
 from simstudy.store.store import Store
 
@@ -40,12 +40,15 @@ def spot_check(
     whose stored fit can be made again. That catches what nothing else sees, such as an environment variable.
     """
     manifest = workload.manifest
-    scenarios = {(s.identity, s.inputs): index for index, s in enumerate(manifest.scenarios)}
+    scenarios = {(s.identity, unscored(s.inputs)): index for index, s in enumerate(manifest.scenarios)}
     stored: dict[str, dict[int, list[Series]]] = {name: {} for name in manifest.estimators}
-    for series in store.all_series():
-        if series.estimator in stored and series.code == manifest.estimators[series.estimator].code:
+    # Those that are scored as this run would score them come first, as their scores can be checked too.
+    current = {e.code for e in manifest.estimators.values()} | {s.inputs for s in manifest.scenarios}
+    for series in sorted(store.all_series(), key=lambda series: not {series.code, series.inputs} <= current):
+        entry = manifest.estimators.get(series.estimator)
+        if entry is not None and unscored(series.code) == unscored(entry.code):
             usable = stored[series.estimator].setdefault(series.generation, [])
-            if series.seed == manifest.seed and (series.scenario, series.inputs) in scenarios:
+            if series.seed == manifest.seed and (series.scenario, unscored(series.inputs)) in scenarios:
                 usable.append(series)
     changed = _changed_files(manifest, store)
     for name, known in changed:  # its number is taken, even if its fits have been cleaned away
@@ -57,28 +60,24 @@ def spot_check(
         if not changed.get((name, generation))
     }
     blocks = list(dict.fromkeys(probe.block for probe in probes.values() if probe))
-    fresh = {
-        (c.series._replace(generation=0), c.start, *c.layout.points): c
-        for c in (compute(blocks) if blocks else [])
-    }
+    fresh = {(c.series.unscored, c.start, *c.layout.points): c for c in (compute(blocks) if blocks else [])}
 
     def holds(probe: _Probe) -> bool:
         point = list(probe.chunk.layout.points)[probe.row]
-        return _agrees(probe, fresh[probe.chunk.series._replace(generation=0), probe.block.start, point])
+        series = probe.chunk.series.unscored._replace(generation=0)
+        return _agrees(probe, fresh[series, probe.block.start, point])
 
     entries, causes = {}, dict[str, list[str]]()
     for name, entry in manifest.estimators.items():
         newest = max(stored[name], default=0)
-        current = sorted((g for g in stored[name] if (name, g) in probes), reverse=True)
-        checked = {g: probe for g in current if (probe := probes[name, g])}
+        valid = sorted((g for g in stored[name] if (name, g) in probes), reverse=True)
+        checked = {g: probe for g in valid if (probe := probes[name, g])}
         generation = next((g for g, probe in checked.items() if holds(probe)), None)
-        if generation is None and (checked or (stored[name] and not current)):
+        if generation is None and (checked or (stored[name] and not valid)):
             generation = newest + 1
             cause = _DIFFERS if checked else f"{_some(changed[name, newest])} changed."
             causes.setdefault(cause, []).append(name)
-        entries[name] = entry._replace(
-            generation=max(current, default=0) if generation is None else generation
-        )
+        entries[name] = entry._replace(generation=max(valid, default=0) if generation is None else generation)
     for cause, names in causes.items():
         tell(f"Recomputing {', '.join(names)}: {cause}")
     return dataclasses.replace(manifest, estimators=entries)
@@ -99,7 +98,7 @@ def _choose_probe(
     """The oldest fit that is still wanted: one that succeeded, if there is one, and never one that hung."""
     for statuses in ((OK,), (ERROR, NONFINITE)):
         for series in candidates:
-            scenario = scenarios[series.scenario, series.inputs]
+            scenario = scenarios[series.scenario, unscored(series.inputs)]
             points = workload.manifest.estimators[series.estimator].points(scenario)
             is_batched = workload.model.estimators[series.estimator].is_batched
             for chunk in store.chunks(series):
@@ -114,12 +113,13 @@ def _choose_probe(
     return None
 
 
-def _numbers(chunk: Chunk, row: int, column: int) -> dict[tuple[str, str], float]:
+def _numbers(chunk: Chunk, row: int, column: int, with_scores: bool) -> dict[tuple[str, str], float]:
     arrays = chunk.content().arrays
     return {
         (name, label): value
         for name in arrays.keys() & {"estimate", "truth", *INFERENCE}
         for label, index in chunk.layout.entries.items()
+        if with_scores or label not in chunk.layout.scores
         if not np.isnan(value := float(arrays[name][0 if name == "truth" else row, index, column]))
     }
 
@@ -128,11 +128,13 @@ def _agrees(probe: _Probe, fresh: Chunk) -> bool:
     status = fresh.content().arrays["status"].item()
     if status == TIMEOUT:  # says nothing of the numbers
         return True
-    if status != probe.chunk.content().arrays["status"][probe.row, 0, probe.column]:
+    stored = probe.chunk.content().arrays["status"][probe.row, 0, probe.column]
+    with_scores = probe.chunk.series._replace(generation=0) == fresh.series
+    if status != stored and (with_scores or {status, stored} != {OK, NONFINITE}):
         return False
     if status == ERROR:
         return True
-    old, new = _numbers(probe.chunk, probe.row, probe.column), _numbers(fresh, 0, 0)
+    old, new = _numbers(probe.chunk, probe.row, probe.column, with_scores), _numbers(fresh, 0, 0, with_scores)
     if not {key for key in old if key[0] != "truth"} <= new.keys() <= old.keys():
         return False
     scale = max(
@@ -147,22 +149,23 @@ def reasons(old: Manifest, new: Manifest, to_compute: set[str]) -> Iterator[str]
     causes: dict[str, list[str]] = {}
     for name, entry in new.estimators.items():
         if name in to_compute and name in old.estimators:
-            if old.estimators[name].code != entry.code:
+            if unscored(old.estimators[name].code) != unscored(entry.code):
                 causes.setdefault(_changes(old.estimators[name].parts, entry.parts), []).append(name)
             elif _redefined_points(old, new, name):
                 causes.setdefault("the object behind a tuning value changed", []).append(name)
     for cause, names in causes.items():
         yield f"Recomputing {', '.join(names)}: {cause}."
     inputs = {scenario.identity: scenario.inputs for scenario in old.scenarios}
-    changed = [s for s in new.scenarios if inputs.get(s.identity, s.inputs) != s.inputs]
+    changed = [s for s in new.scenarios if unscored(inputs.get(s.identity, s.inputs)) != unscored(s.inputs)]
     if changed and to_compute:
-        yield f"Recomputing {len(changed):,} scenarios: the object or type of a level, or the truth, changed."
+        yield f"Recomputing {len(changed):,} scenarios: a level's object or type, or the truth, changed."
 
 
 def _changes(old: dict[str, str], new: dict[str, str]) -> str:
-    if losses := sorted(name for name in old.keys() ^ new.keys() if name.startswith("the loss ")):
-        return ", ".join(f"{name} was {'added' if name in new else 'removed'}" for name in losses)
     changed = [name for name in new if name in old and old[name] != new[name]]
+    losses = sorted(name for name in old.keys() ^ new.keys() if name.startswith("the loss "))
+    if losses and not changed:
+        return ", ".join(f"{name} was {'added' if name in new else 'removed'}" for name in losses)
     described = [
         f"{name} ({old[name]} to {new[name]})" if name.startswith(("library", "Python")) else name.strip()
         for name in changed or sorted(old.keys() ^ new.keys())

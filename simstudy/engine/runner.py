@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.engine.ambient import Ambient
-from simstudy.engine.calls import Bound, bind_dgp, bind_fit
+from simstudy.engine.calls import LOSSES, Bound, bind_dgp, bind_fit
 from simstudy.engine.reads import ReadWatch
 from simstudy.engine.recorder import Recorder
+from simstudy.engine.rescoring import recorder_of
 from simstudy.engine.returns import Malformed
 from simstudy.engine.work import Block, Done, Job, Outcome, Workload, singly
+from simstudy.store.chunk import Chunk
 from simstudy.study.copies import private_copy
 from simstudy.study.errors import StudyError
 from simstudy.study.seeds import generator
@@ -60,6 +62,9 @@ class Runner:
                     break
                 self.marker[BLOCK] = number
                 attempt = _BlockRun(self, block, deadline)
+                if block.stored is not None:
+                    outcome.absorb(attempt.rescore(block.stored))
+                    continue
                 if not attempt.run():
                     self.always_guard = True
                     attempt = _BlockRun(self, block, deadline)
@@ -236,25 +241,34 @@ class _BlockRun:
 
     def _before_loss(self, row: int) -> None:
         """A loss may draw test data. Each fit of a replication is then scored on the same."""
-        self.runner.ambient.reset(self.dgp.key + b"loss", self.block.start + row, self.dgp.owners)
+        self.runner.ambient.reset(self.dgp.key + b"loss", self.block.start + row, (*self.dgp.owners, LOSSES))
+
+    def _scored(self, estimator: str, recorder: Recorder, point_ids: list[str]) -> Outcome:
+        series = self.manifest.series(self.block.scenario, estimator)
+        try:
+            recorder.score(self._truths, self.model.losses, self._before_loss)
+            chunk = recorder.pack(series, self.block.start, point_ids, self.data_truths)
+            return Outcome([chunk] if chunk else [])
+        except Exception as error:
+            cause = error if isinstance(error, StudyError) else f"a loss failed:\n{user_traceback(error)}"
+            return Outcome(
+                error=StudyError(f"estimator {estimator!r} at {self.scenario.label or 'its fit'}: {cause}")
+            )
+        finally:
+            self.runner.ambient.warnings.clear()
+
+    def rescore(self, chunk: Chunk) -> Outcome:
+        estimator = chunk.series.estimator
+        if not chunk.layout.estimands:  # nothing but failures
+            return Outcome([chunk._replace(series=self.manifest.series(self.block.scenario, estimator))])
+        return self._scored(estimator, recorder_of(chunk, self._truths[0]), list(chunk.layout.points))
 
     def outcome(self) -> Outcome:
         block, outcome, began = self.block, Outcome(error=self.error), perf_counter()
         for job in block.jobs if self.recorders else ():
-            recorder = self.recorders[job.estimator]
             points = self.manifest.estimators[job.estimator].points(block.scenario)
-            series = self.manifest.series(block.scenario, job.estimator)
-            try:
-                recorder.score(self._truths, self.model.losses, self._before_loss)
-                chunk = recorder.pack(
-                    series, block.start, [points[p].id for p in job.points], self.data_truths
-                )
-                outcome.chunks += [chunk] if chunk else []
-            except Exception as error:
-                cause = error if isinstance(error, StudyError) else f"a loss failed:\n{user_traceback(error)}"
-                outcome.error = StudyError(
-                    f"estimator {job.estimator!r} at {self.scenario.label or 'its fit'}: {cause}"
-                )
+            ids = [points[point].id for point in job.points]
+            outcome.absorb(self._scored(job.estimator, self.recorders[job.estimator], ids))
         self.runner.ambient.warnings.clear()
         rep = block.start + self.row
         if self.call:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from simstudy.engine.calls import SHARED, level_owner
+from simstudy.engine.calls import LOSSES, SHARED, level_owner
 from simstudy.engine.compiled import NumbaGenerator
 from simstudy.engine.fingerprint import Fingerprint, Met, digest
 from simstudy.engine.libraries import PYTHON
@@ -30,7 +30,8 @@ class Survey:
         shared: dict[str, Any] = {"the DGP": model.dgp}
         if model.truth_needs_data:
             shared["the truth"] = model.truth
-        shared |= {f"the loss {name}": loss for name, loss in sorted(model.losses.items())}
+        losses = {f"the loss {name}": loss for name, loss in sorted(model.losses.items())}
+        self.loss_parts = self._parts(LOSSES, losses) if losses else {}
         common = self._parts(SHARED, shared, model.scenarios) | {
             "Python": PYTHON,
             "simstudy's engine": _ENGINE,
@@ -75,4 +76,4 @@ class Survey:
 
     def digest(self) -> str:
         points = [point.id for grid in self.points.values() for point in grid]
-        return digest(*map(code_of, self.parts.values()), *self.inputs, *points)
+        return digest(*map(code_of, [*self.parts.values(), self.loss_parts]), *self.inputs, *points)

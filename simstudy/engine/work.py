@@ -19,12 +19,14 @@ class Job(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Some jobs on the replications ``start`` to ``stop - 1`` of one scenario."""
+    """Some jobs on the replications ``start`` to ``stop - 1`` of one scenario; or none, and those
+    replications' ``stored`` estimates to score."""
 
     scenario: int
     start: int
     stop: int
     jobs: tuple[Job, ...]
+    stored: Chunk | None = None
 
     @property
     def fits_per_rep(self) -> int:

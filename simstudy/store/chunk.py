@@ -31,6 +31,16 @@ class Series(NamedTuple):
     scenario: str
     inputs: str  # digest of the levels' objects and of the truth's layout
 
+    @property
+    def unscored(self) -> "Series":
+        """All that the estimates depend on."""
+        return self._replace(code=unscored(self.code), inputs=unscored(self.inputs))
+
+
+def unscored(digest: str) -> str:
+    """What only the scores depend on, the losses in ``code`` and the truth in ``inputs``, follows a ``+``."""
+    return digest.partition("+")[0]
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -58,6 +68,11 @@ class Layout:
     @property
     def curves(self) -> dict[str, list[float]]:
         return self._content["curves"]
+
+    @property
+    def scores(self) -> list[str]:
+        """The estimands that are losses, or curves' distances."""
+        return self._content.get("scores", [])
 
     @property
     def info(self) -> list[str]:
@@ -132,6 +147,10 @@ class Chunk(NamedTuple):
     layout: Layout
     payload: bytes | Span
 
+    @property
+    def fits(self) -> int:
+        return len(self.layout.points) * (self.stop - self.start)
+
     def raw(self) -> Any:
         return self.payload.read() if isinstance(self.payload, Span) else self.payload
 
@@ -152,6 +171,7 @@ def pack(
     *,
     estimands: Mapping[str, tuple[int, ...]],
     curves: Mapping[str, list[float]] | None = None,
+    scores: Sequence[str] = (),
     info: Sequence[str] = (),
     texts: Sequence[str] = (),
     traceback: str = "",
@@ -167,7 +187,7 @@ def pack(
         "arrays": {name: [dtypes[name], *values.shape[:2]] for name, values in arrays.items()},
         "has_gaps": bool(status.any() and ((status == MISSING) | (status == TIMEOUT)).any()),
         "timeout": timeout,
-    }
+    } | ({"scores": list(scores)} if scores else {})
     parts = [values.astype(dtypes[name], copy=False).tobytes() for name, values in arrays.items()]
     parts.append(json.dumps({"texts": list(texts), "traceback": traceback}).encode())
     return Chunk(series, start, start + status.shape[-1], shared_layout(json.dumps(layout)), b"".join(parts))

@@ -35,9 +35,7 @@ def clean(store: Store, unused_too: bool, confirm: Callable[[Removal], bool]) ->
             if reason is None:
                 kept += chunks
             else:
-                fits[series.estimator, reason] += sum(
-                    len(c.layout.points) * (c.stop - c.start) for c in chunks
-                )
+                fits[series.estimator, reason] += sum(chunk.fits for chunk in chunks)
         if not (fits or store.damaged) or not confirm(Removal(fits, store.damaged)):
             return False
         for chunk in kept:

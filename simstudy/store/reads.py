@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from simstudy.store.chunk import unscored
 from simstudy.store.files import writing_to
 from simstudy.store.manifest import Manifest
 from simstudy.store.segment import unique_name
@@ -36,7 +37,7 @@ class ReadLedger:
         with writing_to(self._root.parent), (self._root / self._name).open("a", encoding="utf-8") as file:
             for name, path, digest in new:
                 entry = manifest.estimators[name]
-                print(json.dumps([name, entry.code, entry.generation, path, digest]), file=file)
+                print(json.dumps([name, unscored(entry.code), entry.generation, path, digest]), file=file)
             file.flush()
             os.fsync(file.fileno())
         self._written.update(new)
@@ -48,6 +49,6 @@ class ReadLedger:
             for line in ledger.read_bytes().splitlines():
                 with suppress(ValueError):  # torn by a kill, before the fits that it belongs to were stored
                     name, code, generation, path, digest = json.loads(line)
-                    if name in manifest.estimators and code == manifest.estimators[name].code:
+                    if name in manifest.estimators and code == unscored(manifest.estimators[name].code):
                         found[name, generation].add(Read(name, path, digest))
         return dict(found)

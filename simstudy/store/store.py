@@ -79,6 +79,10 @@ class Store:
                 chunk = self._writer.append(chunk)
         self._chunks[chunk.series].append(chunk)
 
+    def suppose(self, chunk: Chunk) -> None:
+        """Count a chunk as stored, without writing it."""
+        self._chunks[chunk.series].append(chunk)
+
     def read_manifest(self) -> Manifest | None:
         """The latest run's design."""
         if self.folder is None or not (path := self.root / "design.json").exists():

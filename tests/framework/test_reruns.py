@@ -4,6 +4,7 @@ import functools
 import os
 import subprocess
 import sys
+import warnings
 
 import numba
 import numpy as np
@@ -13,7 +14,7 @@ from scipy import stats
 import simstudy as ss
 from simstudy.engine import libraries
 from simstudy.engine.fingerprint import Fingerprint
-from tests.framework.support import assert_same, gamma_study, run
+from tests.framework.support import assert_same, gamma_study, run, uniform_study
 
 ALL = {"mean": 20, "shrunk": 40}
 SPOT_CHECK = {"mean": 1, "shrunk": 1}
@@ -146,6 +147,76 @@ def test_a_changed_truth_recomputes_losses(tmp_path):
 
     for bias in (results(1), results(2)):
         np.testing.assert_allclose(bias.sel(estimand="gap"), bias.sel(estimand="theta"))
+
+
+def erratic(data, k):
+    if data[0] < 0.1:
+        raise ValueError(f"low {data[1]:.1f}")
+    if data[0] > 0.9:
+        warnings.warn("high", stacklevel=1)
+    if 0.4 < data[0] < 0.5:
+        return {"b": data[:2]}
+    first = np.nan if data[1] < 0.1 else data[1] * k
+    return {
+        "b": ss.Estimate([first, data[2]], se=data[3:], info={"size": data[4]}),
+        "g": data[:3],
+        "test": ss.Estimate(p=data[3]),
+    }
+
+
+def erratic_study(losses, b=(0, 1), height=0.5):
+    truth = {"b": b, "g": ss.Curve([height] * 3, at=[0, 1, 3])}
+    return uniform_study(
+        {"a": ss.sweep(erratic, k=[1, 2]), "never": lambda data: {"b": data[:2] / 0}}, truth, losses=losses
+    )
+
+
+@pytest.mark.parametrize("backend", ["serial", "joblib"])
+def test_new_losses_or_true_values_score_the_stored_estimates_and_fit_nothing(tmp_path, capsys, backend):
+    def gap(e, t):
+        return np.abs(e["b"] - t["b"]).sum()
+
+    def flaky(e, t):
+        return np.nan if e["b"][1] > 0.7 else e["g"].sum() + np.random.normal()
+
+    def results(study, **settings):
+        with pytest.raises(ss.StudyError, match="'never' failed in every fit") as stop:
+            run(study, 200, **settings)
+        return stop.value.results
+
+    results(erratic_study({"flaky": flaky}), out=tmp_path)
+    for study in (
+        erratic_study({"gap": gap}),
+        erratic_study({"gap": gap, "flaky": flaky}, b=(1, 1), height=2),
+        erratic_study({}),
+    ):
+        assert ss.dry_run(study, 200, out=tmp_path, backend="serial").fits == 0
+        capsys.readouterr()
+        scored = results(study, out=tmp_path, backend=backend)
+        said = capsys.readouterr().err
+        assert scored.fits_made == 0 and "Scoring the stored" in said and "Recomputing" not in said
+        fresh = results(study)
+        assert_same(scored, fresh)
+        assert scored.failures().equals(fresh.failures())
+        results(study, out=tmp_path)
+        assert "Scoring" not in capsys.readouterr().err
+
+
+def test_a_new_loss_does_not_revive_stale_estimates(project, monkeypatch):
+    project.add("def gap(estimate, truth): return estimate - truth")
+    project.edit("model.py", "* SCALE", "* float(os.environ['SCALE'])")
+    monkeypatch.setenv("SCALE", "1")
+    project.run()
+    monkeypatch.setenv("SCALE", "2")
+    grown = project.run("losses.gap=model.gap", "reps=12")
+    assert grown.fits_made == 24 + 8
+    assert_same(grown, project.run("losses.gap=model.gap", "reps=12", "out=null"))
+
+
+def test_a_new_loss_refits_where_the_truth_depends_on_the_data(tmp_path):
+    for losses in ({}, {"gap": lambda e, t: e - t}):
+        study = uniform_study({"a": lambda data: data[1]}, lambda data: data[0], losses=losses)
+        assert run(study, out=tmp_path).fits_made == 20
 
 
 def parts_of(thing):
