@@ -1,21 +1,24 @@
 """Replications as tidy pandas rows."""
 
-from collections import defaultdict
+import itertools
+import math
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from simstudy.results.axes import Axes
 from simstudy.results.measures import intervals
-from simstudy.results.replications import Draws, Replications
+from simstudy.results.replications import TILES_A_LOAD, Draws, Replications, slabs
 from simstudy.store.chunk import MISSING, OK, STATUSES
-from simstudy.store.manifest import Manifest
+from simstudy.store.manifest import Manifest, Point
 from simstudy.study.design import as_list, select
 from simstudy.study.errors import require_known
 from simstudy.study.levels import Key, identity
 from simstudy.study.truth import entries_of, entry_labels
+
+_HIDDEN = {"message", "warning", "lower", "upper", "level"}
 
 
 def to_frame(replications: Replications, where: Mapping[str, Any], level: float = 0.95) -> pd.DataFrame:
@@ -27,28 +30,27 @@ def to_frame(replications: Replications, where: Mapping[str, Any], level: float 
     wanted = _wanted_variants(manifest, {name: where[name] for name in where.keys() & {"variant", *tuning}})
     estimands = _wanted_estimands(replications, as_list(where["estimand"])) if "estimand" in where else None
 
-    axes, labels_seen = Axes(manifest), dict[str, int]()
+    axes = Axes(manifest)
     scenarios = select(manifest.levels, [scenario.keys for scenario in manifest.scenarios], factors)
-    pieces = list(_pieces(replications, axes, scenarios, wanted, estimands, level))
-    columns: dict[str, list[np.ndarray]] = defaultdict(list)
-    names = dict.fromkeys(["scenario", "variant", "estimand", "rep", "estimate", "se", "status", "message"])
-    names |= dict.fromkeys(name for _, piece in pieces for name in piece)
-    for labels, piece in pieces:
-        codes = np.array([labels_seen.setdefault(label, len(labels_seen)) for label in labels])
-        piece["estimand"] = codes[piece["estimand"]]
-        for name in names:
-            columns[name].append(piece[name] if name in piece else np.full(len(piece["rep"]), np.nan))
-    joined = {name: np.concatenate(columns.pop(name, [np.empty(0, int)])) for name in names}
+    pieces = list(_pieces(replications, axes, scenarios, wanted, estimands))
+    columns = _Columns(sum(piece.most_rows for piece in pieces))
+    for piece in pieces:
+        reps = manifest.reps[piece.scenario]
+        for load in slabs(len(piece.points), len(piece.labels) * reps, TILES_A_LOAD):
+            draws = replications.read(
+                piece.scenario, piece.estimator, piece.points[load], piece.labels, texts=True
+            )
+            columns.add(draws, axes.cells[piece.scenario], piece.variants[load], piece.labels, level)
+    joined = {name: values[: columns.rows] for name, values in columns.arrays.items()}
 
-    cells = np.array(axes.cells)[joined.pop("scenario")]
-    positions = np.unravel_index(cells, axes.shape) if axes.shape else ()
-    frame: dict[str, Any] = {
-        name: _column(keys, position)
-        for (name, keys), position in zip(axes.factors.items(), positions, strict=True)
-    }
+    cells, frame = joined.pop("cell"), dict[str, Any]()
+    for axis, (name, keys) in enumerate(axes.factors.items()):
+        position = np.arange(math.prod(axes.shape)) // math.prod(axes.shape[axis + 1 :]) % len(keys)
+        frame[name] = _column(keys[position], cells)
     frame["variant"] = _column(axes.variant_coordinates["variant"], joined.pop("variant"))
-    frame["estimand"] = _column(np.array(list(labels_seen), str), joined.pop("estimand"))
+    frame["estimand"] = _column(np.array(list(columns.labels), str), joined.pop("estimand"))
     joined["status"] = _column(np.array(STATUSES), joined["status"])
+    joined["message"] = _column(np.array(list(columns.messages)), joined["message"])
     # A factor may well be called p or df.
     joined = {f"fit_{name}" if name in frame else name: values for name, values in joined.items()}
     return pd.DataFrame(frame | joined, copy=False)
@@ -81,43 +83,73 @@ def _column(keys: np.ndarray, positions: np.ndarray) -> Any:
     return pd.Series(keys).array.take(positions) if keys.dtype.kind == "U" else keys[positions]
 
 
+class _Piece(NamedTuple):
+    """The wanted part of one estimator's results in one scenario."""
+
+    scenario: int
+    estimator: str
+    points: list[Point]
+    variants: np.ndarray
+    labels: list[str]
+    most_rows: int
+
+
 def _pieces(
     replications: Replications,
     axes: Axes,
     scenarios: list[int],
     wanted: np.ndarray,
     estimands: Collection[Key] | None,
-    level: float,
-) -> Iterator[tuple[list[str], dict[str, np.ndarray]]]:
+) -> Iterator[_Piece]:
     for scenario in scenarios:
         shapes = replications.estimands_in(scenario)
         labels = [label for name, shape in shapes.items() for label in entry_labels(name, shape)]
         labels = [x for x in labels or replications.labels[scenario] if estimands is None or x in estimands]
         for estimator, entry in replications.manifest.estimators.items():
             variants = axes.variants_of(scenario, estimator)
-            points = [
-                point for point, keep in zip(entry.points(scenario), wanted[variants], strict=True) if keep
-            ]
+            points = list(itertools.compress(entry.points(scenario), wanted[variants]))
+            stored = sum(chunk.fits for chunk in replications.chunks(scenario, estimator))
+            fits = min(stored, len(points) * replications.manifest.reps[scenario])
             if points and labels:
-                piece = _rows(replications.read(scenario, estimator, points, labels, texts=True), level)
-                piece["variant"] = variants[wanted[variants]][piece["variant"]]
-                piece["scenario"] = np.full(len(piece["rep"]), scenario)
-                yield labels, piece
+                yield _Piece(
+                    scenario, estimator, points, variants[wanted[variants]], labels, fits * len(labels)
+                )
 
 
-def _rows(draws: Draws, level: float) -> dict[str, np.ndarray]:
-    was_run = draws["status"] < MISSING
+class _Columns:
+    """Filled in place, and with codes for texts, so that making a frame takes little more memory than it."""
 
-    def pick(values: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(values, draws.shape)[was_run]
+    def __init__(self, most_rows: int) -> None:
+        self.rows, self._most_rows = 0, most_rows
+        self.labels: dict[str, int] = {}
+        self.messages = {"": 0}
+        types = {"cell": "i4", "variant": "i4", "estimand": "i4", "rep": "i8", "estimate": "f8", "se": "f8"}
+        self.arrays = {name: np.empty(most_rows, kind) for name, kind in types.items()}
+        self.arrays |= {"status": np.empty(most_rows, "u1"), "message": np.zeros(most_rows, "i4")}
 
-    rows = dict(zip(("variant", "estimand", "rep"), np.nonzero(was_run), strict=True))
-    hidden = {"message", "warning", "lower", "upper", "level"}
-    rows |= {name: pick(values) for name, values in draws.arrays.items() if name not in hidden}
-    with np.errstate(all="ignore"):
-        if (limits := intervals(draws, level)) is not None:
-            rows["lower"], rows["upper"] = map(pick, limits)
-    rows["message"] = np.full(len(rows["rep"]), "", object)
-    for row in np.flatnonzero(rows["status"] != OK):
-        rows["message"][row] = draws.message(rows["variant"][row], rows["rep"][row])
-    return rows
+    def add(self, draws: Draws, cell: int, variants: np.ndarray, labels: list[str], level: float) -> None:
+        was_run = draws["status"] < MISSING
+        given = {name: values for name, values in draws.arrays.items() if name not in _HIDDEN}
+        with np.errstate(all="ignore"):
+            if (limits := intervals(draws, level)) is not None:
+                given["lower"], given["upper"] = limits
+        codes = np.array([self.labels.setdefault(label, len(self.labels)) for label in labels])
+        given |= {"cell": np.array(cell), "variant": variants[:, None, None], "estimand": codes[:, None]}
+        given["rep"] = np.arange(draws.shape[2])
+
+        rows, is_whole = slice(self.rows, self.rows + int(was_run.sum())), was_run.all()
+        for name in given | self.arrays:
+            if name not in self.arrays:
+                self.arrays[name] = np.empty(self._most_rows)
+                self.arrays[name][: self.rows] = np.nan
+            values = given.get(name, 0 if name == "message" else np.nan)
+            if is_whole:
+                self.arrays[name][rows].reshape(draws.shape)[...] = values
+            else:
+                self.arrays[name][rows] = np.broadcast_to(values, draws.shape)[was_run]
+        if (has_failed := was_run & (draws["status"] != OK)).any():
+            texts = [draws.message(point, rep) for point, _, rep in np.argwhere(has_failed)]
+            self.arrays["message"][rows][has_failed[was_run]] = [
+                self.messages.setdefault(text, len(self.messages)) for text in texts
+            ]
+        self.rows = rows.stop
