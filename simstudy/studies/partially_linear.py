@@ -1,6 +1,8 @@
 """The design of Yu, Mammen and Park (2011), and their estimators as sweeps. The constants are in conf/."""
 
+import pickle
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,10 +112,20 @@ def _by_point(estimates: estimators.Estimates) -> Any:
     ]
 
 
+def _sam_profiles(data: Data, bandwidths: Array) -> Any:
+    """ASAM starts from the fits that SAM has just made, so the latest are kept, keyed by their inputs."""
+    return _backfit(pickle.dumps([np.ascontiguousarray(array) for array in (*data, bandwidths)]))
+
+
+@lru_cache(maxsize=1)
+def _backfit(arguments: bytes) -> Any:
+    y, X, Z, bandwidths = pickle.loads(arguments)
+    return estimators.backfit(estimators.arrange(y, X, Z, SUPPORT), bandwidths).profiles
+
+
 @ss.batched
 def sam(data: Data, h1: Array, h2: Array) -> Any:
-    sample = estimators.arrange(*data, SUPPORT)
-    return _by_point(estimators.backfit(sample, _bandwidths(data, h1, h2)).profiles)
+    return _by_point(_sam_profiles(data, _bandwidths(data, h1, h2)))
 
 
 @ss.batched
@@ -125,8 +137,8 @@ def pl(data: Data, h1: Array, h2: Array) -> Any:
 @ss.batched
 def asam(data: Data, h1: Array, h2: Array, a: Array, b: float) -> Any:
     pairs, starts = np.unique(h1 + 1j * h2, return_inverse=True)  # every a steps from the same SAM fit
-    fits = estimators.backfit(estimators.arrange(*data, SUPPORT), _bandwidths(data, pairs.real, pairs.imag))
-    return _by_point(estimators.adapt(fits.profiles, starts, a.astype(float), np.zeros(len(a)) + b))
+    profiles = _sam_profiles(data, _bandwidths(data, pairs.real, pairs.imag))
+    return _by_point(estimators.adapt(profiles, starts, a.astype(float), np.zeros(len(a)) + b))
 
 
 def _with_bandwidths(fit: estimators.PartiallyLinearFit, **info: Any) -> ss.Estimate:
