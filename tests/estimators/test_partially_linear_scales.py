@@ -57,6 +57,27 @@ def test_default_intervals_cover(fit, design):
     assert abs(t.mean()) < 1 / 3 + 3 / np.sqrt(reps)
 
 
+def confounded(seed, d, n=400):
+    """β = 1, and each column of Z, on a scale of five points, confounds."""
+    rng = np.random.default_rng(seed)
+    Z = rng.integers(1, 6, (n, d))
+    x = np.sin(1.5 * Z).sum(axis=1) + rng.normal(size=n)
+    return x + np.sin(1.5 * Z).sum(axis=1) + rng.normal(size=n), x, Z
+
+
+@pytest.mark.filterwarnings("ignore:X and y both follow Z")
+def test_pl_narrows_its_bandwidths_until_its_intervals_cover():
+    fits = [fit_pl(*confounded(seed, 3)) for seed in range(200)]
+    covers = [abs(fit.params[0] - 1) < 1.96 * fit.bse[0] for fit in fits]
+    assert np.mean(covers) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 200)
+    assert fit_pl(*confounded(0, 3), bandwidth=fits[0].bandwidth).params == pytest.approx(fits[0].params)
+
+
+def test_pl_warns_of_a_bias_that_no_bandwidth_removes():
+    with pytest.warns(UserWarning, match="the coefficients are biased"):
+        fit_pl(*confounded(0, 5))
+
+
 def test_the_scale_is_its_formula():
     z = np.random.default_rng(0).lognormal(0, 2, 200).round(2)
     z[0] = 1e9

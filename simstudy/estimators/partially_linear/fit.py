@@ -14,6 +14,7 @@ from simstudy.estimators.partially_linear.product_kernel import MAX_ROWS, kernel
 from simstudy.estimators.partially_linear.profile import Profiles
 from simstudy.estimators.partially_linear.results import AdditiveFit, PartiallyLinearFit, only_point
 from simstudy.estimators.partially_linear.sample import Sample, arrange, rescale_crowded
+from simstudy.estimators.partially_linear.undersmoothing import undersmooth
 
 _MOST_SPENT = 1 / 5  # where the covariance makes no allowance for the smoother's degrees of freedom
 _MOST_SPENT_RESCALED = 1 / 3  # where it makes one
@@ -62,10 +63,19 @@ def fit_partially_linear(y: Any, X: Any, Z: Any, *, bandwidth: Any = None) -> Pa
             f"PL takes at most {MAX_ROWS:,} rows; fit_partially_linear_additive has no such limit"
         )
     sample, bandwidths = _tune(bandwidth, inputs["Z"], sample, kernel_bandwidths)
-    profiles = kernel_profiles(sample, bandwidths[None])
+    if bandwidth is None:
+        bandwidths, profiles, is_narrowed, is_biased = undersmooth(sample, bandwidths)
+    else:
+        profiles, is_narrowed, is_biased = kernel_profiles(sample, bandwidths[None]), False, False
+    if is_biased:
+        warnings.warn(
+            "X and y both follow Z more closely than any bandwidth can remove from this many rows, so the "
+            "coefficients are biased. Use fewer columns of Z, or fit_partially_linear_additive",
+            stacklevel=2,
+        )
     method = "Partially linear model (PL)"
     return PartiallyLinearFit(
-        **_estimate(sample, profiles),
+        **_estimate(sample, profiles, is_narrowed),
         **inputs,
         sample=sample,
         method=method,
@@ -74,9 +84,9 @@ def fit_partially_linear(y: Any, X: Any, Z: Any, *, bandwidth: Any = None) -> Pa
     )
 
 
-def _estimate(sample: Sample, profiles: Profiles) -> dict[str, Any]:
-    estimate = only_point(profiles, sample, profiles.spent[0])
-    if profiles.spent[0] > (_MOST_SPENT_RESCALED if sample.scales else _MOST_SPENT):
+def _estimate(sample: Sample, profiles: Profiles, is_narrowed: bool = False) -> dict[str, Any]:
+    estimate = only_point(profiles, profiles.spent[0] if sample.scales or is_narrowed else 0)
+    if not is_narrowed and profiles.spent[0] > (_MOST_SPENT_RESCALED if sample.scales else _MOST_SPENT):
         warnings.warn(
             f"smoothing spends {profiles.spent[0]:.0%} of the degrees of freedom, so the standard errors may "
             "be too small; widen the bandwidths, or use fewer columns of Z",
