@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.engine.labels import axis_of, in_order, is_pandas
 from simstudy.store.chunk import TEST_ONLY, VALUE
 from simstudy.study.errors import StudyError
 from simstudy.study.estimate import Curve, Estimate
-from simstudy.study.truth import axis_labels, read_numbers
+from simstudy.study.truth import read_numbers
 
 # One fit, or all the points of one batched call.
 Slot = int | slice
@@ -56,30 +57,16 @@ class Fields(dict[str, np.ndarray]):
         self[field][slot] = values
 
     def numbers(self, field: str, given: Any, slot: Slot) -> np.ndarray:
+        what = f"the {field} of {self.owner}"
+        if self.labels and is_pandas(given):
+            try:
+                given = in_order(given, self.labels, isinstance(slot, slice))[0]
+            except StudyError as error:
+                raise Malformed(f"{what} {error}") from None
         try:
-            values = read_numbers(f"the {field} of {self.owner}", given)
+            return read_numbers(what, given)
         except StudyError as error:
             raise Malformed(str(error)) from None
-        if self.labels and hasattr(given, "iloc"):
-            first = int(isinstance(slot, slice) and values.ndim > len(self.labels))  # after the tuning points
-            for axis, (own, wanted) in enumerate(
-                zip(axis_labels(given)[first:], self.labels, strict=False), first
-            ):
-                if own == wanted:
-                    continue
-                position = {label: index for index, label in enumerate(own)}
-                if len(position) == len(own) == len(wanted) and position.keys() == set(wanted):
-                    values = values.take([position[label] for label in wanted], axis)
-                elif not (_is_numbering(own) or _is_numbering(wanted)):
-                    raise Malformed(
-                        f"the {field} of {self.owner} has the labels {own}, but the truth has {wanted}"
-                    )
-        return values
-
-
-def _is_numbering(labels: list[str]) -> bool:
-    """pandas' default, which names nothing."""
-    return labels == list(map(str, range(len(labels))))
 
 
 class EstimandRecord:
@@ -114,6 +101,18 @@ class EstimandRecord:
             write("lower", slot, lower)
             write("upper", slot, upper)
             write("level", slot, returned.level, may_be_one_number=True)
+        if self.fields.labels and hasattr(returned.value, "iloc"):
+            self._follow_value(slot, returned, self.fields.labels)
+
+    def _follow_value(self, slot: Slot, returned: Estimate, labels: list[list[str]]) -> None:
+        """Fields without labels are in the order of the value that they came with."""
+        _, orders = in_order(returned.value, labels, isinstance(slot, slice))
+        lower, upper = returned.ci if isinstance(returned.ci, tuple) else (returned.ci,) * 2
+        fields = {"se": returned.se, "df": returned.df, "p": returned.p, "lower": lower, "upper": upper}
+        for field, given in fields.items():
+            for axis, order in enumerate(orders, -len(orders)):
+                if order is not None and given is not None and not is_pandas(given):
+                    self.fields[field][slot] = self.fields[field][slot].take(order, axis)
 
     def _on_curve(self, value: Any) -> Any:
         assert self.at is not None
@@ -127,6 +126,8 @@ class EstimandRecord:
         """From ``(lower, upper)``, or from an array with the two along its first or last axis."""
         if isinstance(ci, tuple) and len(ci) == 2:
             return ci[0], ci[1]
+        if self.fields.labels and hasattr(ci, "columns") and axis_of(ci, self.fields.labels[0], 0) == 1:
+            ci = ci.T  # a row for each limit, as a frame's quantiles have
         limits = self.fields.numbers("ci", ci, slot)
         shape = self.shape if isinstance(slot, int) else (slot.stop - slot.start, *self.shape)
         is_first, is_last = limits.shape == (2, *shape), limits.shape == (*shape, 2) or limits.shape == (1, 2)

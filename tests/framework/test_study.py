@@ -256,8 +256,26 @@ def test_labels_that_are_numbers_or_columns_are_matched_too():
         (table.loc[10], ss.sweep(ss.batched(lambda data, k: table.loc[[10] * len(k), ["b", "a"]]), k=[1, 2])),
     ]:
         assert (run(uniform_study({"a": fit}, truth=truth), 2).summary().bias == 0).all()
+    with pytest.raises(ss.StudyError, match="is transposed"):
+        run(uniform_study({"a": lambda data: table.T}, truth=table))
     with pytest.raises(ss.StudyError, match="has the labels"):
         run(uniform_study({"a": lambda data: table.a.set_axis([20, 30])}, truth=table.a))
+
+
+def test_every_part_of_an_estimate_follows_the_labels():
+    value = pd.Series({"c": 3.0, "a": 1.0, "b": 2.0})
+    low, high = value - value / 10, value + value / 10
+    returns = {
+        "bare": ss.Estimate(value, se=value.to_numpy() / 10, ci=(low.to_numpy(), high.to_numpy())),
+        "list": ss.Estimate(value, se=value.sort_index() / 10, ci=[low, high]),
+        "rows": ss.Estimate(value.to_frame().T, se=value / 10, ci=pd.DataFrame([low, high], [0.025, 0.975])),
+    }
+    estimators = {name: lambda data, returned=returned: returned for name, returned in returns.items()}
+    batch = ss.Estimate([value] * 2, se=[value / 10] * 2, ci=([low] * 2, [high] * 2))
+    estimators["batch"] = ss.sweep(ss.batched(lambda data, k: batch), k=[1, 2])
+    frame = run(uniform_study(estimators, truth=value.sort_index()), 1).to_frame()
+    expected = np.outer(frame.truth, [1, 0.1, 0.9, 1.1])
+    np.testing.assert_allclose(frame[["estimate", "se", "lower", "upper"]], expected)
 
 
 @pytest.mark.parametrize("make_truth", [dict, pd.Series])
