@@ -202,6 +202,14 @@ def test_groups_whose_indexes_do_not_overlap_are_flagged():
         fit_single_index(y, X)
 
 
+def test_an_index_of_many_discrete_values_is_not_flagged():
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 6, (300, 3))
+    for beta in ([1, 1, 1], [1, 0.5, -0.5]):
+        y = np.tanh((X - 3) @ beta / 3) + 0.05 * rng.normal(size=300)
+        assert degrees_between(fit_single_index(y, X).params, beta) < 2
+
+
 def test_a_coarse_response_is_flagged_and_keeps_its_scale():
     y, X, *_ = designs.sine_bump(np.random.default_rng(6))
     with pytest.warns(RuntimeWarning, match="a quarter or more of y's values equal"):

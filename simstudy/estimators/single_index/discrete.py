@@ -20,6 +20,7 @@ _SHIFTS = 100  # tried for each discrete column
 _REACH = 3.0  # the largest shift a step, in standard deviations of the continuous part of the index
 _CLEAR_LEAD = 6  # in parameters' worth of BIC
 _SEED = 2014
+_MANY_CLUSTERS = 8  # so many pin a smooth link down without overlapping
 _WIDEST_GAP, _WIDEST_BETWEEN_CELLS = 0.8, 0.05  # as shares of the index's range
 
 
@@ -81,4 +82,6 @@ def has_split(index: Array, X: Array, steps: Array) -> bool:
     rows_below = np.arange(1, len(cells))
     is_apart = np.maximum.accumulate(last_row[cells])[:-1] < rows_below
     is_inner = np.minimum(rows_below, len(cells) - rows_below) >= max(5, len(cells) // 20)
+    if np.count_nonzero(is_apart & (gaps > 0.01)) >= _MANY_CLUSTERS:
+        return False
     return bool((is_apart & is_inner & (gaps > _WIDEST_BETWEEN_CELLS)).any())
