@@ -103,6 +103,8 @@ class _Serial:
 @contextmanager
 def _serial(plan: Plan) -> Iterator[Backend]:
     refresh(plan.survey.met.compiled, plan.survey.digest())
+    for function in plan.survey.met.caches:  # as in a new worker: what it has loaded may have changed since
+        function.cache_clear()
     with one_thread(), one_numba_thread(plan.survey.met.compiled):
         yield _Serial(plan)
 

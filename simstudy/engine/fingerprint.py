@@ -52,11 +52,12 @@ def _is_followed(module_name: Any) -> bool:
 @dataclass
 class Met:
     """What walks came across: the followed modules, the globals read in each of the users' namespaces (by
-    its id), and the users' Numba functions, callees first."""
+    its id), the users' Numba functions, callees first, and their cached functions."""
 
     modules: set[str] = field(default_factory=set)
     globals: dict[int, tuple[dict[str, Any], dict[str, Any]]] = field(default_factory=dict)
     compiled: list[Any] = field(default_factory=list)
+    caches: list[Any] = field(default_factory=list)
 
     def read(self, namespace: dict[str, Any], **values: Any) -> None:
         if _is_users(namespace):
@@ -312,6 +313,10 @@ class Fingerprint:
         attributes = getattr(thing, "__dict__", {})
         if "__wrapped__" in attributes and not _is_followed(kind.__module__):
             # A cache or a compiler around a function. Its options count; what it has stored does not.
+            if hasattr(thing, "cache_clear") and not str(attributes.get("__module__")).startswith(
+                "simstudy."
+            ):
+                self.met.caches.append(thing)
             options = {
                 name: value
                 for name, value in attributes.items()

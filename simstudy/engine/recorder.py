@@ -87,7 +87,7 @@ class Recorder:
         self.traceback = self.traceback or user_traceback(error)
         self.erase(slot)
 
-    def erase(self, slot: Slot) -> None:
+    def erase(self, slot: Slot | np.ndarray) -> None:
         """Undo a return that was only partly recorded."""
         for record in self._records.values():
             record.given[slot] = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from simstudy.engine.recorder import Recorder
 from simstudy.engine.work import Block
-from simstudy.store.chunk import INFERENCE, NONFINITE, OK, VALUE, Chunk, Series
+from simstudy.store.chunk import INFERENCE, MISSING, NONFINITE, OK, VALUE, Chunk, Series
 from simstudy.store.manifest import Manifest
 from simstudy.store.store import Store
 from simstudy.study.truth import Truth
@@ -47,7 +47,7 @@ class Donors:
                     and points & chunk.layout.points.keys()
                     for block, points in lacking
                 ):
-                    yield Block(scenario, chunk.start, chunk.stop, (), chunk)
+                    yield Block(scenario, chunk.start, min(chunk.stop, manifest.reps[scenario]), (), chunk)
 
 
 class Rescorings:
@@ -73,8 +73,8 @@ class Rescorings:
         return task
 
 
-def recorder_of(chunk: Chunk, truth: Truth) -> Recorder:
-    """The recorder as it was when the chunk's fits had returned, before any was scored."""
+def recorder_of(chunk: Chunk, truth: Truth, points: set[str], reps: int) -> Recorder:
+    """The recorder as it was before any fit was scored, with only the wanted points and replications."""
     layout, content = chunk.layout, chunk.content()
     by_slot = {
         name: array.transpose(2, 0, 1).reshape(chunk.fits, -1) for name, array in content.arrays.items()
@@ -108,4 +108,9 @@ def recorder_of(chunk: Chunk, truth: Truth) -> Recorder:
             record.given[:] = given
             for field in by_slot.keys() & {"estimate", *INFERENCE}:
                 record.fields[field][:] = by_slot[field][:, columns].reshape(-1, *shape)
+    is_wanted = np.outer(
+        np.arange(chunk.start, chunk.stop) < reps, [point in points for point in layout.points]
+    )
+    recorder.status[~is_wanted.ravel()] = MISSING
+    recorder.erase(~is_wanted.ravel())
     return recorder

@@ -11,6 +11,7 @@ from simstudy.engine.reads import file_digest
 from simstudy.engine.work import Block, Job, Workload
 from simstudy.store.chunk import ERROR, INFERENCE, NONFINITE, OK, TIMEOUT, Chunk, Series, unscored
 from simstudy.store.manifest import Manifest
+from simstudy.store.reads import WRITTEN
 from simstudy.store.store import Store
 
 # Another CPU's last bits, grown through an iterative fit, are no reason to recompute.
@@ -86,10 +87,14 @@ def spot_check(
 def _changed_files(manifest: Manifest, store: Store) -> dict[tuple[str, int], list[str]]:
     """For each generation that has read any. A file that only the workers have is left to the spot check."""
     digest_now = cache(file_digest)
-    return {
-        key: sorted({read.path for read in reads if digest_now(read.path) not in (read.digest, None)})
-        for key, reads in store.reads.by_generation(manifest).items()
-    }
+    changed = {}
+    for key, reads in store.reads.by_generation(manifest).items():
+        written = {read.path for read in reads if read.digest == WRITTEN}
+        inputs = [
+            read for read in reads if read.path not in written and (read.is_local or digest_now(read.path))
+        ]
+        changed[key] = sorted({read.path for read in inputs if digest_now(read.path) != read.digest})
+    return changed
 
 
 def _choose_probe(

@@ -261,7 +261,9 @@ class _BlockRun:
         estimator = chunk.series.estimator
         if not chunk.layout.estimands:  # nothing but failures
             return Outcome([chunk._replace(series=self.manifest.series(self.block.scenario, estimator))])
-        return self._scored(estimator, recorder_of(chunk, self._truths[0]), list(chunk.layout.points))
+        points = self.manifest.estimators[estimator].points(self.block.scenario)
+        recorder = recorder_of(chunk, self._truths[0], {point.id for point in points}, self.block.stop)
+        return self._scored(estimator, recorder, list(chunk.layout.points))
 
     def outcome(self) -> Outcome:
         block, outcome, began = self.block, Outcome(error=self.error), perf_counter()

@@ -13,6 +13,9 @@ from simstudy.store.files import writing_to
 from simstudy.store.manifest import Manifest
 from simstudy.store.segment import unique_name
 
+# In place of a digest: the study wrote the file, so it is no input.
+WRITTEN = "written"
+
 
 class Read(NamedTuple):
     """``path`` is as the code gave it, and ``digest`` is the SHA-256 of what the file held."""
@@ -20,6 +23,7 @@ class Read(NamedTuple):
     estimator: str
     path: str
     digest: str
+    is_local: bool = False  # whether the driver had the file too
 
 
 class ReadLedger:
@@ -35,9 +39,14 @@ class ReadLedger:
         if self._root is None or not new:
             return
         with writing_to(self._root.parent), (self._root / self._name).open("a", encoding="utf-8") as file:
-            for name, path, digest in new:
+            for name, path, digest, _ in new:
                 entry = manifest.estimators[name]
-                print(json.dumps([name, unscored(entry.code), entry.generation, path, digest]), file=file)
+                print(
+                    json.dumps(
+                        [name, unscored(entry.code), entry.generation, path, digest, Path(path).exists()]
+                    ),
+                    file=file,
+                )
             file.flush()
             os.fsync(file.fileno())
         self._written.update(new)
@@ -48,7 +57,7 @@ class ReadLedger:
         for ledger in self._root.glob("*.reads") if self._root else ():
             for line in ledger.read_bytes().splitlines():
                 with suppress(ValueError):  # torn by a kill, before the fits that it belongs to were stored
-                    name, code, generation, path, digest = json.loads(line)
+                    name, code, generation, path, digest, is_local = json.loads(line)
                     if name in manifest.estimators and code == unscored(manifest.estimators[name].code):
-                        found[name, generation].add(Read(name, path, digest))
+                        found[name, generation].add(Read(name, path, digest, is_local))
         return dict(found)

@@ -1,10 +1,14 @@
 """Results follow the files that their code reads. Each edit spares n = 5, which the spot check refits."""
 
+import os
+import time
+
 import pytest
 
+import simstudy as ss
 from simstudy.cli.main import main
 from simstudy.engine.reads import ReadWatch
-from tests.framework.support import assert_same
+from tests.framework.support import assert_same, run
 
 SPOT_CHECK = {"mean": 1, "shrunk": 1}
 READERS = {
@@ -13,6 +17,7 @@ READERS = {
     "numpy": "np.loadtxt('scale.txt')",
     "pandas": "__import__('pandas').read_csv('scale.txt', header=None).iat[0, 0]",
     "command": "__import__('subprocess').check_output(['cat', 'scale.txt'])",
+    "thread": "__import__('concurrent').futures.ThreadPoolExecutor().submit(np.loadtxt, 'scale.txt').result()",
     "shell": "os.popen('cat <scale.txt').read()",
 }
 
@@ -31,9 +36,9 @@ def test_an_edited_file_recomputes_its_reader_and_going_back_finds_the_old(proje
     project.run(f"backend={backend}")
     project.write("scale.txt", "2")
     changed = project.run(f"backend={backend}")
-    assert changed.fits_made == 20
+    assert changed.fits_made == (60 if reader == "thread" else 20)  # a thread does not say whose it is
     said = capsys.readouterr().err
-    assert "Recomputing mean: " in said and "scale.txt changed." in said
+    assert "Recomputing mean" in said and "scale.txt changed." in said
     assert_same(changed, project.run("out=null"))
     for scale in ("2", "1"):
         project.write("scale.txt", scale)
@@ -117,3 +122,61 @@ def test_a_torn_ledger_keeps_its_whole_lines(project):
     assert project.run().fits_made == 0
     project.write("scale.txt", "2")
     assert project.run().fits_made == 20
+
+
+@pytest.mark.parametrize(
+    "reader",
+    ["runpy.run_path('scale.py')['x']", "subprocess.check_output([sys.executable, 'scale.py'])"],
+)
+def test_a_script_that_is_run_and_not_imported_is_an_input(project, reader):
+    project.add("import runpy, subprocess, sys\n")
+    scale_by_file(project, reader)
+    for x in (1, 2):
+        project.write("scale.py", f"print(x := {x})")
+        assert project.run("reps=2", "~estimators.shrunk").fits_made == 4
+
+
+def test_files_from_the_future_or_another_folder_count_and_so_does_their_removal(project):
+    project.add(
+        """
+        import contextlib, glob
+        def total():
+            with contextlib.chdir("parts"):
+                return sum(np.loadtxt(name) for name in sorted(glob.glob("*")))
+        """
+    )
+    scale_by_file(project, "total()")
+    (project.folder / "parts").mkdir()
+    for name in "ab":
+        project.write(f"parts/{name}", "1")
+        os.utime(f"parts/{name}", (time.time() + 3600,) * 2)
+    project.run()
+    (project.folder / "parts" / "b").unlink()
+    assert project.run().fits_made == 20
+
+
+def test_a_cache_that_was_filled_before_the_run_hides_no_file(project):
+    scale_by_file(project, cached=True)
+    study = ss.load_study("study.yaml")
+    ss.replay(study, "mean", rep=0, n=5)
+    run(study, out=project.out)
+    project.write("scale.txt", "2")
+    assert_same(run(study, out=project.out), project.run("reps=20", "out=null"))
+    assert ss.load(project.out).summary().mse.sel(n=10, variant="mean") > 0.2  # 4 / 10, where it was 1 / 10
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "os.system('true 2>> notes'); data[0] > 1 and os.system('echo x >>notes')",
+        "text = Path('notes').read_text(); data[0] > 1 and Path('notes').write_text(text + 'x')",
+        "c = sqlite3.connect('notes'); data[0] > 1 and c.execute(f'pragma user_version={1e6 * data[0]:.0f}')",
+    ],
+)
+def test_a_log_that_is_seldom_written_is_no_input(project, body):
+    project.write("notes", "")
+    project.add(f"import sqlite3\nfrom pathlib import Path\ndef fit(data):\n    {body}\n    return 0.0")
+    made = [
+        project.run("estimators.new=model.fit", f"reps={reps}").fits_made for reps in (20, 40, 40, 60, 60)
+    ]
+    assert made == [160, 160, 0, 160, 0]

@@ -1,6 +1,7 @@
 """Never twice, never stale. Tests count the fits really made; a spot check is one an estimator."""
 
 import functools
+import math
 import os
 import subprocess
 import sys
@@ -200,6 +201,18 @@ def test_new_losses_or_true_values_score_the_stored_estimates_and_fit_nothing(tm
         assert scored.failures().equals(fresh.failures())
         results(study, out=tmp_path)
         assert "Scoring" not in capsys.readouterr().err
+
+
+def test_a_new_loss_is_not_tried_on_points_that_were_dropped(tmp_path):
+    def study(values, losses):
+        return uniform_study({"a": ss.sweep(lambda data, c: c * data[0], c=values)}, losses=losses)
+
+    run(study([0, 1, 2], {}), out=tmp_path)
+    logged = study([1, 2], {"log": lambda e, t: math.log(e)})
+    for reps in (7, 20):
+        scored = run(logged, reps, out=tmp_path)
+        assert scored.fits_made == 0
+        assert_same(scored, run(logged, reps))
 
 
 def test_a_new_loss_does_not_revive_stale_estimates(project, monkeypatch):
