@@ -9,6 +9,7 @@ import gc
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import random
 import re
 import sys
@@ -317,6 +318,11 @@ class Fingerprint:
                 "simstudy."
             ):
                 self.met.caches.append(thing)
+                # Named even if it is a library's, so that a file read in it counts for all who use the cache.
+                if isinstance(inner := inspect.unwrap(thing), FunctionType) and not _is_followed(
+                    inner.__module__
+                ):
+                    self.parts[f"{inner.__globals__.get('__name__')}.{inner.__code__.co_qualname}"] = "cached"
             options = {
                 name: value
                 for name, value in attributes.items()

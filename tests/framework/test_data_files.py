@@ -17,13 +17,14 @@ READERS = {
     "numpy": "np.loadtxt('scale.txt')",
     "pandas": "__import__('pandas').read_csv('scale.txt', header=None).iat[0, 0]",
     "command": "__import__('subprocess').check_output(['cat', 'scale.txt'])",
-    "thread": "__import__('concurrent').futures.ThreadPoolExecutor().submit(np.loadtxt, 'scale.txt').result()",
+    "thread": "ThreadPoolExecutor().submit(np.loadtxt, 'scale.txt').result()",
     "shell": "os.popen('cat <scale.txt').read()",
 }
 
 
 def scale_by_file(project, reader=READERS["open"], cached=False):
     decorator = "import functools\n@functools.cache\n" if cached else ""
+    project.add("from concurrent.futures import ThreadPoolExecutor\n")
     project.add(f"{decorator}def scale(): return float({reader})\n")
     project.edit("model.py", "* SCALE", "* scale() ** (len(data) > 5)")
     project.write("scale.txt", "1")
@@ -48,6 +49,15 @@ def test_an_edited_file_recomputes_its_reader_and_going_back_finds_the_old(proje
 def test_a_cached_loader_reads_for_all_its_callers(project):
     scale_by_file(project, cached=True)
     project.edit("model.py", "+ offset", "+ offset + scale() * (len(data) > 5)")
+    project.run()
+    project.write("scale.txt", "2")
+    assert project.run().fits_made == 60
+
+
+def test_so_does_a_librarys_loader_in_a_cache(project):
+    project.add("import functools\nload = functools.cache(np.loadtxt)\n")
+    scale_by_file(project, "load('scale.txt')")
+    project.edit("model.py", "+ offset", "+ offset + load('scale.txt') * (len(data) > 5)")
     project.run()
     project.write("scale.txt", "2")
     assert project.run().fits_made == 60
