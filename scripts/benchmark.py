@@ -7,6 +7,7 @@ Each suite is a module in scripts/benchmarks with a ``rows()`` generator. R's pa
 import argparse
 import importlib
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -35,13 +36,18 @@ def main() -> None:
     suites = parser.parse_args().suites or SUITES
     if unknown := set(suites) - set(SUITES):
         parser.error(f"no suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
+    if len(suites) > 1:  # each in a process of its own, so that none inherits another's memory
+        for suite in suites:
+            subprocess.run([sys.executable, __file__, suite], check=True)
+        return
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # before NumPy loads
     sys.path.insert(0, str(SCRIPTS.parent))  # the plain references are in tests/plain
-    for suite in suites:
-        print(f"\n### {suite}\n\n| Job | simstudy | Alternative | Its time | Ratio | Target | Note |")
-        print("|---" * 7 + "|")
-        for row in importlib.import_module(f"benchmarks.{suite}").rows():
-            print(table_line(row), flush=True)
+    # Once it has freed a large block, glibc stops faulting in each array anew. That helps plain NumPy most.
+    bytes(30_000_000)
+    print(f"\n### {suites[0]}\n\n| Job | simstudy | Alternative | Its time | Ratio | Target | Note |")
+    print("|---" * 7 + "|")
+    for row in importlib.import_module(f"benchmarks.{suites[0]}").rows():
+        print(table_line(row), flush=True)
 
 
 if __name__ == "__main__":

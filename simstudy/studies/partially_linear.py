@@ -1,6 +1,5 @@
 """The design of Yu, Mammen and Park (2011), and their estimators as sweeps. The constants are in conf/."""
 
-import pickle
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -114,12 +113,12 @@ def _by_point(estimates: estimators.Estimates) -> Any:
 
 def _sam_profiles(data: Data, bandwidths: Array) -> Any:
     """ASAM starts from the fits that SAM has just made, so the latest are kept, keyed by their inputs."""
-    return _backfit(pickle.dumps([np.ascontiguousarray(array) for array in (*data, bandwidths)]))
+    return _backfit(*((array.astype(float).tobytes("F"), array.shape) for array in (*data, bandwidths)))
 
 
 @lru_cache(maxsize=1)
-def _backfit(arguments: bytes) -> Any:
-    y, X, Z, bandwidths = pickle.loads(arguments)
+def _backfit(*arrays: tuple[bytes, tuple[int, ...]]) -> Any:
+    y, X, Z, bandwidths = (np.ndarray(shape, float, values, order="F") for values, shape in arrays)
     return estimators.backfit(estimators.arrange(y, X, Z, SUPPORT), bandwidths).profiles
 
 

@@ -48,11 +48,14 @@ def pack(unit_z: Array) -> Boxes:
 
 
 def pack_columns(boxes: Boxes, columns: Array) -> Array:
-    """The columns and a column of ones, as (B, q + 1, 16) flattened. The last box's copies get zeros."""
+    """The columns and a column of ones, as (B, q + 1, 16) flattened. The last box's copies get zeros.
+
+    Columns are read three at a time, so two spare ones follow.
+    """
     packed = np.zeros((len(columns) + 1, len(boxes.z) * WIDTH))
     packed[:-1, : len(boxes.order)] = columns[:, boxes.order]
     packed[-1, : len(boxes.order)] = 1
-    return packed.reshape(len(packed), -1, WIDTH).swapaxes(0, 1).ravel()
+    return np.append(packed.reshape(len(packed), -1, WIDTH).swapaxes(0, 1), np.zeros(2 * WIDTH))
 
 
 @kernel
@@ -69,14 +72,17 @@ def _multiply_tiles(tiles: Array, left: int, right: int, product: int) -> None:
 
 
 @kernel(inline="always")
-def _tile_times(tiles: Array, tile: int, values: Array, start: int) -> Any:
-    """Σ_i (row i of the tile) · values[start + i], as two sums so that neither waits."""
-    even = load(tiles, (tile,)) * values[np.uintp(start)]
-    odd = load(tiles, (tile + WIDTH,)) * values[np.uintp(start + 1)]
-    for i in range(2, WIDTH, 2):
-        even = even + load(tiles, (tile + i * WIDTH,)) * values[np.uintp(start + i)]
-        odd = odd + load(tiles, (tile + (i + 1) * WIDTH,)) * values[np.uintp(start + i + 1)]
-    return even + odd
+def _product_times(tiles: Array, left: int, right: int, values: Array, start: int) -> Any:
+    """Σ_i (row i of two tiles' product) · values[start + i], and the same for the next two columns."""
+    row = load(tiles, (left,)) * load(tiles, (right,))
+    first, second = row * values[np.uintp(start)], row * values[np.uintp(start + WIDTH)]
+    third = row * values[np.uintp(start + 2 * WIDTH)]
+    for i in range(1, WIDTH):
+        row = load(tiles, (left + i * WIDTH,)) * load(tiles, (right + i * WIDTH,))
+        first = first + row * values[np.uintp(start + i)]
+        second = second + row * values[np.uintp(start + WIDTH + i)]
+        third = third + row * values[np.uintp(start + 2 * WIDTH + i)]
+    return first, second, third
 
 
 @kernel
@@ -91,7 +97,10 @@ def _window_sums(
 ) -> None:
     """Add Σ_i W_i(z) V_i to ``sums`` (target boxes, K, q + 1, 16). Points share each factor of W."""
     (d, n_boxes), n_factors, n_columns = sources.low.shape, len(bandwidths), sums.shape[2]
-    tiles, product = _scratch_tiles(n_factors + 1), n_factors * _TILE
+    tiles, product = _scratch_tiles(n_factors + 2), n_factors * _TILE
+    ones = product + _TILE
+    for i in range(_TILE):
+        tiles[ones + i] = 1.0
     widest, excess, is_met = np.zeros(d), np.zeros(n_boxes), np.zeros(n_factors, np.intp)
     for m in range(n_factors):
         widest[covariates[m]] = max(widest[covariates[m]], bandwidths[m])
@@ -122,13 +131,19 @@ def _window_sums(
                 while met < d and is_met[chosen[point, met]]:
                     met += 1
                 if met == d:
-                    weights = chosen[point, 0] * _TILE
-                    for j in range(1, d):
+                    weights, last = chosen[point, 0] * _TILE, chosen[point, d - 1] * _TILE if d > 1 else ones
+                    for j in range(1, d - 1):
                         _multiply_tiles(tiles, weights, chosen[point, j] * _TILE, product)
                         weights = product
-                    for c in range(n_columns):
-                        start = (box * n_columns + c) * WIDTH
-                        add_to(sums, (target, point, c, 0), _tile_times(tiles, weights, packed, start))
+                    for c in range(0, n_columns, 3):
+                        first, second, third = _product_times(
+                            tiles, weights, last, packed, (box * n_columns + c) * WIDTH
+                        )
+                        add_to(sums, (target, point, c, 0), first)
+                        if c + 1 < n_columns:
+                            add_to(sums, (target, point, c + 1, 0), second)
+                        if c + 2 < n_columns:
+                            add_to(sums, (target, point, c + 2, 0), third)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -101,9 +102,14 @@ def distinct_bandwidths(sample: Sample, bandwidths: Array) -> tuple[Any, Array, 
     if bandwidths.shape[1] != len(sample.width):
         raise ValueError(f"{bandwidths.shape[1]} bandwidths do not fit the {len(sample.width)} columns of Z")
     require_positive("bandwidth", bandwidths)
+    return _distinct((bandwidths / sample.width).tobytes(), len(sample.width))
+
+
+@lru_cache(maxsize=16)  # a study asks for the same in every replication
+def _distinct(shares: bytes, d: int) -> tuple[Any, Array, Any]:
     numbers: dict[tuple[int, float], int] = {}
-    shares = (bandwidths / sample.width).tolist()
-    chosen = [[numbers.setdefault(pair, len(numbers)) for pair in enumerate(row)] for row in shares]
+    rows = np.frombuffer(shares).reshape(-1, d).tolist()
+    chosen = [[numbers.setdefault(pair, len(numbers)) for pair in enumerate(row)] for row in rows]
     covariates, distinct = zip(*numbers, strict=True)
     return np.array(covariates), np.array(distinct), np.array(chosen)
 
