@@ -42,8 +42,11 @@ def pack(unit_z: Array) -> Boxes:
     order = ranks = np.arange(n)
     for z, slab_size in zip(unit_z, reversed(slab_sizes), strict=False):
         order = order[np.argsort(2 * (ranks // slab_size) + z[order])]
-    filled = unit_z[:, order.take(np.arange(n_boxes * WIDTH), mode="clip")].reshape(d, n_boxes, WIDTH)
-    low, high = np.ascontiguousarray(filled.min(axis=2)), np.ascontiguousarray(filled.max(axis=2))
+    filled = unit_z.take(order.take(np.arange(n_boxes * WIDTH), mode="clip"), axis=1).reshape(
+        d, n_boxes, WIDTH
+    )
+    by_lane = filled.transpose(2, 0, 1).copy()  # NumPy is slow to reduce along a short last axis
+    low, high = by_lane.min(axis=0), by_lane.max(axis=0)
     return Boxes(order, np.ascontiguousarray(filled.swapaxes(0, 1)), low, high)
 
 
@@ -53,7 +56,7 @@ def pack_columns(boxes: Boxes, columns: Array) -> Array:
     Columns are read three at a time, so two spare ones follow.
     """
     packed = np.zeros((len(columns) + 1, len(boxes.z) * WIDTH))
-    packed[:-1, : len(boxes.order)] = columns[:, boxes.order]
+    packed[:-1, : len(boxes.order)] = columns.take(boxes.order, axis=1)
     packed[-1, : len(boxes.order)] = 1
     return np.append(packed.reshape(len(packed), -1, WIDTH).swapaxes(0, 1), np.zeros(2 * WIDTH))
 
@@ -150,12 +153,15 @@ def _window_sums(
 def _divide(sums: Array, order: Any, smooths: Array, weights: Array) -> None:
     q = smooths.shape[1]
     for point in range(len(smooths)):
-        for rank in range(len(order)):
-            box, i, row = rank // WIDTH, rank % WIDTH, np.uintp(order[rank])
-            weights[point, row] = weight = sums[box, point, q, i]
-            scale = 1 / weight
-            for c in range(q):
-                smooths[point, c, row] = sums[box, point, c, i] * scale
+        for box in range(len(sums)):
+            for i in range(min(WIDTH, len(order) - box * WIDTH)):
+                row = np.uintp(order[np.uintp(box * WIDTH + i)])
+                weights[point, row] = sums[box, point, q, i]
+                for c in range(q):
+                    smooths[point, c, row] = sums[box, point, c, i]
+        for c in range(q):
+            for i in range(len(order)):
+                smooths[point, c, i] /= weights[point, i]
 
 
 def smooth(sample: Sample, columns: Array, bandwidths: Array, at: Array | None = None) -> tuple[Array, Array]:
@@ -174,10 +180,24 @@ def smooth(sample: Sample, columns: Array, bandwidths: Array, at: Array | None =
     return smooths, weights
 
 
+@kernel(fastmath={"reassoc"})
+def _own_shares(weights: Array) -> Array:
+    """For each point: tr S / n, and the share of observations that are alone in their windows."""
+    shares = np.empty((2, len(weights)))
+    for point in range(len(weights)):
+        trace = alone = 0.0
+        for i in range(weights.shape[1]):
+            trace += 1 / weights[point, i]
+            alone += weights[point, i] < _ALONE
+        shares[0, point], shares[1, point] = trace / weights.shape[1], alone / weights.shape[1]
+    return shares
+
+
 def kernel_profiles(sample: Sample, bandwidths: Array) -> Profiles:
     """PL at each row of ``bandwidths`` (K, d)."""
     smooths, weights = smooth(sample, sample.columns, bandwidths)
-    too_small = np.flatnonzero((weights < _ALONE).mean(axis=1) > 1 / 2).tolist()
+    spent, alone = _own_shares(weights)
+    too_small = np.flatnonzero(alone > 1 / 2).tolist()
     message = "the bandwidth is too small: most observations have no other in their window"
     residualised = np.subtract(sample.columns, smooths, out=smooths)
-    return least_squares(sample, residualised, (1 / weights).mean(axis=1), dict.fromkeys(too_small, message))
+    return least_squares(sample, residualised, spent, dict.fromkeys(too_small, message))
