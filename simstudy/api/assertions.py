@@ -31,10 +31,8 @@ def assert_within_mcse(
     """
     __tracebackhide__ = True
     require_known("measure", [measure], MEASURES)
-    value, grid = (
-        number("value", value),
-        results.shared_summary(level=level or results.replications.usual_level),
-    )
+    value = number("value", value)
+    grid = results.shared_summary(level=level or results.replications.usual_level)
     require_known("dimension", where, grid.n_ok.dims)
     for name, keys in where.items():
         require_known(f"level of {name}:", as_list(keys), grid[name].values.tolist())

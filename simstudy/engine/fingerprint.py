@@ -26,6 +26,7 @@ from simstudy.engine.ambient import GENERATOR_TYPES
 from simstudy.engine.bytecode import Import, read_code
 from simstudy.engine.compiled import is_compiled
 from simstudy.engine.libraries import is_users_module, is_users_path, library_versions
+from simstudy.store.files import file_digest
 from simstudy.study.seeds import GLOBAL_GENERATORS
 
 _FOLLOWED = ("simstudy.estimators", "simstudy.studies")
@@ -184,7 +185,7 @@ class Fingerprint:
         self.met.modules.add(name)
         path = vars(module).get("__file__") or ""
         if path.endswith((".so", ".pyd")):
-            return self._part(name, id(module), lambda: hashlib.sha256(Path(path).read_bytes()).hexdigest())
+            return self._part(name, id(module), lambda: file_digest(Path(path)))
         return self._whole(vars(module))
 
     def _whole(self, namespace: dict[str, Any]) -> str:
@@ -291,6 +292,15 @@ class Fingerprint:
             f"{kind.__module__}.{kind.__qualname__}", id(kind), lambda: self._tokens(kind.__bases__, members)
         )
 
+    def _note_cache(self, cached: Any) -> None:
+        if str(vars(cached).get("__module__")).startswith("simstudy."):
+            return
+        self.met.caches.append(cached)
+        inner = inspect.unwrap(cached)
+        # Named even if it is a library's, so that a file read in it counts for all who use the cache.
+        if isinstance(inner, FunctionType) and not _is_followed(inner.__module__):
+            self.parts[f"{inner.__globals__.get('__name__')}.{inner.__code__.co_qualname}"] = "cached"
+
     def _object(self, thing: Any) -> str:
         kind = type(thing)
         if isinstance(thing, MethodType):
@@ -314,15 +324,8 @@ class Fingerprint:
         attributes = getattr(thing, "__dict__", {})
         if "__wrapped__" in attributes and not _is_followed(kind.__module__):
             # A cache or a compiler around a function. Its options count; what it has stored does not.
-            if hasattr(thing, "cache_clear") and not str(attributes.get("__module__")).startswith(
-                "simstudy."
-            ):
-                self.met.caches.append(thing)
-                # Named even if it is a library's, so that a file read in it counts for all who use the cache.
-                if isinstance(inner := inspect.unwrap(thing), FunctionType) and not _is_followed(
-                    inner.__module__
-                ):
-                    self.parts[f"{inner.__globals__.get('__name__')}.{inner.__code__.co_qualname}"] = "cached"
+            if hasattr(thing, "cache_clear"):
+                self._note_cache(thing)
             options = {
                 name: value
                 for name, value in attributes.items()

@@ -14,10 +14,10 @@ def is_pandas(given: Any) -> bool:
     return hasattr(given, "iloc") or (isinstance(given, list | tuple) and bool(given) and is_pandas(given[0]))
 
 
-def axis_of(given: Any, wanted: list[str], preferred: int) -> int | None:
-    """The axis of a pandas object that has these labels, in any order."""
-    axes = [axis for axis, own in enumerate(axis_labels(given)) if sorted(own) == sorted(wanted)]
-    return preferred if preferred in axes else next(iter(axes), None)
+def axis_of(axes: list[list[str]], wanted: list[str], preferred: int) -> int | None:
+    """The axis that has these labels, in any order."""
+    found = [axis for axis, own in enumerate(axes) if sorted(own) == sorted(wanted)]
+    return preferred if preferred in found else next(iter(found), None)
 
 
 def in_order(given: Any, labels: list[list[str]], is_batch: bool) -> tuple[Any, Orders]:
@@ -27,7 +27,7 @@ def in_order(given: Any, labels: list[list[str]], is_batch: bool) -> tuple[Any, 
     orders: Orders = []
     for place, wanted in enumerate(labels, int(is_batch and given.ndim > len(labels))):
         axes = axis_labels(given)
-        axis = axis_of(given, wanted, place)
+        axis = axis_of(axes, wanted, place)
         if given.ndim == len(labels) and axis not in (place, None):
             if not _is_numbering(wanted):
                 raise StudyError(

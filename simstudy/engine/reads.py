@@ -1,6 +1,5 @@
 """Notices the files that a study's code reads as it runs, through Python's audit events."""
 
-import hashlib
 import os
 import re
 import stat
@@ -15,6 +14,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from simstudy.engine.libraries import is_users_path
+from simstudy.store.files import file_digest
 from simstudy.store.manifest import Manifest
 from simstudy.store.reads import WRITTEN, Read
 
@@ -27,11 +27,10 @@ _SYSTEM = ("/proc/", "/sys/", "/etc/", "/bin/", "/lib/", "/lib64/", "/usr/bin/",
 _watching: list["ReadWatch"] = []
 
 
-def file_digest(path: str) -> str | None:
+def digest_here(path: str) -> str | None:
     """None if this machine cannot read it."""
     try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_digest(Path(path))
     except OSError:
         return None
 
@@ -67,7 +66,7 @@ class ReadWatch:
         for (path, modified), readers in self._new.items():
             if _modified(path) == modified:
                 if path not in self._inputs or self._inputs[path][0] != modified:
-                    self._inputs[path] = modified, file_digest(path)
+                    self._inputs[path] = modified, digest_here(path)
                 if digest := self._inputs[path][1]:
                     reads += [Read(estimator, path, digest) for estimator in readers]
         self._new, self._written = {}, set()

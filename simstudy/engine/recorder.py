@@ -101,6 +101,10 @@ class Recorder:
             self._notes[kind] = np.full(self.slots, -1, "i4")
         self._notes[kind][slot] = self._texts.setdefault(text[:_LONGEST_MESSAGE], len(self._texts))
 
+    def restore_notes(self, notes: dict[str, np.ndarray], texts: Sequence[str]) -> None:
+        """From a chunk: by kind, each slot's index into ``texts``."""
+        self._notes, self._texts = notes, {text: index for index, text in enumerate(texts)}
+
     def _put(self, slot: Slot, name: str, returned: Any) -> None:
         record = self._records.get(name) or self._new_record(name, slot, returned)
         record.put(slot, returned)

@@ -84,15 +84,10 @@ def recorder_of(chunk: Chunk, truth: Truth, points: set[str], reps: int) -> Reco
     recorder.status[:] = np.where(status == NONFINITE, OK, status)  # a score may have been the cause
     recorder.seconds[:] = by_slot["seconds"][:, 0]
     recorder.traceback = content.traceback
-    for kind in by_slot.keys() & {"message", "warning"}:
-        indexes = (
-            by_slot[kind][:, 0]
-            if kind == "warning"
-            else np.where(status == NONFINITE, -1, by_slot[kind][:, 0])
-        )
-        for index, text in enumerate(content.texts):
-            if (slots := indexes == index).any():
-                recorder.note(kind, slots, text)
+    notes = {kind: values[:, 0].copy() for kind, values in by_slot.items() if kind in ("message", "warning")}
+    if "message" in notes:
+        notes["message"][status == NONFINITE] = -1
+    recorder.restore_notes(notes, content.texts)
     for column, name in enumerate(layout.info):
         recorder.info[name][:] = by_slot["info"][:, column]
     stop = 0

@@ -9,7 +9,7 @@ from simstudy.engine.labels import axis_of, in_order, is_pandas
 from simstudy.store.chunk import TEST_ONLY, VALUE
 from simstudy.study.errors import StudyError
 from simstudy.study.estimate import Curve, Estimate
-from simstudy.study.truth import read_numbers
+from simstudy.study.truth import axis_labels, read_numbers
 
 # One fit, or all the points of one batched call.
 Slot = int | slice
@@ -126,7 +126,8 @@ class EstimandRecord:
         """From ``(lower, upper)``, or from an array with the two along its first or last axis."""
         if isinstance(ci, tuple) and len(ci) == 2:
             return ci[0], ci[1]
-        if self.fields.labels and hasattr(ci, "columns") and axis_of(ci, self.fields.labels[0], 0) == 1:
+        labels = self.fields.labels
+        if labels and hasattr(ci, "columns") and axis_of(axis_labels(ci), labels[0], 0) == 1:
             ci = ci.T  # a row for each limit, as a frame's quantiles have
         limits = self.fields.numbers("ci", ci, slot)
         shape = self.shape if isinstance(slot, int) else (slot.stop - slot.start, *self.shape)

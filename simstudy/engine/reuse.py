@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.engine.reads import file_digest
+from simstudy.engine.reads import digest_here
 from simstudy.engine.work import Block, Job, Workload
 from simstudy.store.chunk import ERROR, INFERENCE, NONFINITE, OK, TIMEOUT, Chunk, Series, unscored
 from simstudy.store.manifest import Manifest
@@ -86,7 +86,7 @@ def spot_check(
 
 def _changed_files(manifest: Manifest, store: Store) -> dict[tuple[str, int], list[str]]:
     """For each generation that has read any. A file that only the workers have is left to the spot check."""
-    digest_now = cache(file_digest)
+    digest_now = cache(digest_here)
     changed = {}
     for key, reads in store.reads.by_generation(manifest).items():
         written = {read.path for read in reads if read.digest == WRITTEN}

@@ -61,17 +61,20 @@ class Runner:
                     outcome.leftover += blocks[number:]
                     break
                 self.marker[BLOCK] = number
-                attempt = _BlockRun(self, block, deadline)
-                if block.stored is not None:
-                    outcome.absorb(attempt.rescore(block.stored))
-                    continue
-                if not attempt.run():
-                    self.always_guard = True
-                    attempt = _BlockRun(self, block, deadline)
-                    attempt.run()
-                outcome.absorb(attempt.outcome())
+                outcome.absorb(self._run_block(block, deadline))
+                self.ambient.warnings.clear()  # a loss's are not the next block's
         outcome.reads = self.reads.take()
         return outcome
+
+    def _run_block(self, block: Block, deadline: float) -> Outcome:
+        attempt = _BlockRun(self, block, deadline)
+        if block.stored is not None:
+            return attempt.rescore(block.stored)
+        if not attempt.run():
+            self.always_guard = True
+            attempt = _BlockRun(self, block, deadline)
+            attempt.run()
+        return attempt.outcome()
 
 
 class _BlockRun:
@@ -254,8 +257,6 @@ class _BlockRun:
             return Outcome(
                 error=StudyError(f"estimator {estimator!r} at {self.scenario.label or 'its fit'}: {cause}")
             )
-        finally:
-            self.runner.ambient.warnings.clear()
 
     def rescore(self, chunk: Chunk) -> Outcome:
         estimator = chunk.series.estimator
@@ -271,7 +272,6 @@ class _BlockRun:
             points = self.manifest.estimators[job.estimator].points(block.scenario)
             ids = [points[point].id for point in job.points]
             outcome.absorb(self._scored(job.estimator, self.recorders[job.estimator], ids))
-        self.runner.ambient.warnings.clear()
         rep = block.start + self.row
         if self.call:
             outcome.leftover += block.one_rep(rep, block.calls()[self.call :])

@@ -133,6 +133,12 @@ def require_full_rank(*blocks: Columns) -> None:
         raise ValueError(f"{described[collinear.argmax()]} is collinear with the columns before it")
 
 
+def values_held_by(ordered: Array, count: int) -> Array:
+    """The values that ``count`` or more entries of a sorted vector share, perhaps repeated."""
+    later = ordered[count - 1 :]
+    return later[later == ordered[: len(later)]]
+
+
 def require_one_of(argument: str, value: Any, choices: Any) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -40,7 +40,7 @@ def search_directions(Z: Array, v: Array, keep: int) -> list[Array]:
     optimum, so further rounds follow for as long as the best fit could be one to noise.
     """
     d, n = Z.shape
-    v = _standardised(v)
+    v = standardised(v)
     refined: list[Descent] = []
     for round_number in range(_ROUNDS):
         candidates = _random_directions(d, round_number)
@@ -54,11 +54,11 @@ def search_directions(Z: Array, v: Array, keep: int) -> list[Array]:
 
 def best_directions(Z: Array, v: Array, candidates: Array, keep: int) -> list[Array]:
     """One round of the search, from these unit vectors."""
-    refined = sorted(_refine(Z, _standardised(v), candidates), key=lambda descent: descent.objective)
+    refined = sorted(_refine(Z, standardised(v), candidates), key=lambda descent: descent.objective)
     return _distinct((descent.direction for descent in refined), keep)
 
 
-def _standardised(v: Array) -> Array:
+def standardised(v: Array) -> Array:
     v = v - v.sum() / len(v)
     return v / (math.sqrt(v @ v / len(v)) or 1.0)
 

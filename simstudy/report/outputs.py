@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simstudy.store.files import write_atomically, write_generated, writing_to
+from simstudy.store.files import file_digest, write_atomically, write_generated, writing_to
 
 _RECORD = "store/outputs.json"
 
@@ -43,8 +43,7 @@ class Outputs:
             name in self.files and path.resolve().is_relative_to(self.folder.resolve()) and path.is_file()
         ):
             return False
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.files[name]
+        return file_digest(path) == self.files[name]
 
     def remove(self, names: Collection[str]) -> None:
         """Those that the user has edited stay, and become theirs."""

@@ -44,8 +44,8 @@ def to_frame(replications: Replications, where: Mapping[str, Any], level: float 
     joined = {name: values[: columns.rows] for name, values in columns.arrays.items()}
 
     cells, frame = joined.pop("cell"), dict[str, Any]()
-    for axis, (name, keys) in enumerate(axes.factors.items()):
-        position = np.arange(math.prod(axes.shape)) // math.prod(axes.shape[axis + 1 :]) % len(keys)
+    positions = np.unravel_index(np.arange(math.prod(axes.shape)), axes.shape) if axes.shape else ()
+    for (name, keys), position in zip(axes.factors.items(), positions, strict=True):
         frame[name] = _column(keys[position], cells)
     frame["variant"] = _column(axes.variant_coordinates["variant"], joined.pop("variant"))
     frame["estimand"] = _column(np.array(list(columns.labels), str), joined.pop("estimand"))

@@ -21,6 +21,11 @@ def writing_to(folder: Path) -> Iterator[None]:
         ) from None
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     temporary = path.with_name(f".{unique_name()}.tmp")
     try:
@@ -45,8 +50,7 @@ def write_generated(folder: Path, name: str, content: str | bytes) -> Path:
         ledger.parent.mkdir(parents=True, exist_ok=True)
         path.parent.mkdir(parents=True, exist_ok=True)
         while path.exists():
-            with path.open("rb") as file:
-                present = hashlib.file_digest(file, "sha256").hexdigest()
+            present = file_digest(path)
             if present == digest:
                 return path
             if ledger.exists() and present.encode() in ledger.read_bytes():

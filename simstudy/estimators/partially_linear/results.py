@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from simstudy.estimators.fits import Summary, WaldFit, labelled, panel_figure, summary_text
-from simstudy.estimators.inputs import Array, Columns, first_index, one_number, read_new, require_same_rows
+from simstudy.estimators.inputs import (
+    Array,
+    Columns,
+    first_index,
+    one_number,
+    read_new,
+    require_same_rows,
+    values_held_by,
+)
 from simstudy.estimators.partially_linear.bandwidths import sheather_jones
 from simstudy.estimators.partially_linear.product_kernel import smooth
 from simstudy.estimators.partially_linear.profile import Estimates, Profiles
@@ -198,8 +206,7 @@ def _doubt_of_symmetry(y: Array, residuals: Array) -> str | None:
     """A sign test about the mean, whose influence function is sign(e) / 2 − f(0) e."""
     y, residuals = (values[:: math.ceil(len(y) / 20_000)] for values in (y, residuals))
     n, signs = len(y), np.sign(residuals) / 2
-    ordered, quarter = np.sort(y), max(n // 4, 5)
-    if (ordered[quarter:] == ordered[:-quarter]).any():
+    if len(values_held_by(np.sort(y), max(n // 4, 5) + 1)):
         return "over a quarter of y is one value"
     excess = signs.mean()
     if abs(excess) < 0.03:

@@ -12,7 +12,7 @@ from simstudy.estimators.index_descent import LEAST_SQUARES, descend
 from simstudy.estimators.inputs import Array
 from simstudy.estimators.single_index.pilot import ROUGH, most_knots, usual_knots
 from simstudy.estimators.splines import knots_of_sorted
-from simstudy.estimators.start_search import best_directions, search_directions
+from simstudy.estimators.start_search import best_directions, search_directions, standardised
 
 _MOST_VALUES = 10
 _BLUR = 0.45  # the noise's standard deviation, in steps between a column's values
@@ -55,13 +55,14 @@ def discrete_start(X: Array, Z: Array, W: Array, ranks: Array, steps: Array) -> 
     counts = sorted(
         {min(usual_knots(*Z.shape) * times, most_knots(len(ranks), len(Z)) // 2) for times in (0, 1, 2, 4)}
     )
-    bic = [min(_bic(Z, ranks, direction, count) for count in counts) for direction in directions]
+    v = standardised(ranks)
+    bic = [min(_bic(Z, v, direction, count) for count in counts) for direction in directions]
     bic[0] -= _CLEAR_LEAD * math.log(len(ranks))
     return directions[int(np.argmin(bic))]
 
 
-def _bic(Z: Array, ranks: Array, direction: Array, n_knots: int) -> float:
-    n, v = len(ranks), (ranks - ranks.mean()) / ranks.std()
+def _bic(Z: Array, v: Array, direction: Array, n_knots: int) -> float:
+    n = len(v)
     knots = knots_of_sorted(np.sort(direction @ Z), n_knots)
     fit = descend(Z, v, direction, knots, v, LEAST_SQUARES, tolerance=ROUGH, max_steps=20)
     return n * math.log(fit.objective + 1e-12) + len(knots) * math.log(n)

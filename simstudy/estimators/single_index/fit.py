@@ -11,7 +11,14 @@ import numpy as np
 
 from simstudy.estimators.index_descent import QUANTILE, Descent, Loss, descend, loss_terms
 from simstudy.estimators.index_inputs import conventional_sign, read_directions, read_index_sample
-from simstudy.estimators.inputs import Array, Columns, require_full_rank, require_one_of, whole_number
+from simstudy.estimators.inputs import (
+    Array,
+    Columns,
+    require_full_rank,
+    require_one_of,
+    values_held_by,
+    whole_number,
+)
 from simstudy.estimators.single_index.discrete import discrete_start, discrete_steps, has_split
 from simstudy.estimators.single_index.inference import direction_covariances, scores
 from simstudy.estimators.single_index.losses import read_loss
@@ -210,13 +217,9 @@ def _robust_bic(
 def _check_ties(y: Array) -> None:
     """Errors that are independent of X cannot pile y up at one value."""
     ordered = np.sort(y)
-
-    def values_held_by(count: int) -> Array:
-        return ordered[count - 1 :][ordered[count - 1 :] == ordered[: len(y) - count + 1]]
-
-    if not len(common := values_held_by(max(math.ceil(len(y) / 4), 5))):
+    if not len(common := values_held_by(ordered, max(math.ceil(len(y) / 4), 5))):
         return
-    if len(majority := values_held_by(math.ceil(len(y) / 2))):
+    if len(majority := values_held_by(ordered, math.ceil(len(y) / 2))):
         raise ValueError(f"y has no robust scale: half or more of its values equal {majority[0]:g}")
     warnings.warn(
         f"a quarter or more of y's values equal {common[0]:g}. The model is for a continuous response, "
