@@ -84,10 +84,10 @@ def _x_scale(layout: Layout, panel_width: float) -> dict[str, Any]:
         gaps = np.diff(x)
         log_x = x[0] > 0 and (x[-1] >= 8 * x[0] and gaps[-1] >= 3 * gaps[0] if log_x is None else log_x)
         spacing = np.diff(np.log(x)) if log_x else gaps
-        # The levels themselves, or every other one, if their labels have room.
+        # The levels themselves, or every other one with both ends, if their labels have room.
         crowding = _CHARACTER * (1 + max(len(f"{level:g}") for level in x)) * spacing.sum() / panel_width
         step = math.ceil(crowding / spacing.min())
-        ticks = x[::step].tolist() if step <= 2 and len(x) <= 10 else []
+        ticks = x[::step].tolist() if step <= 2 and len(x) <= 10 and (len(x) - 1) % step == 0 else []
         if kind in ("efficiency", "coverage") and lines > 1 and not (is_dense or has_level_lines):
             dodge = min(spacing.sum() / 50, spacing.min() / 2 / lines)
     longest_line = np.bincount(view.ranks(layout.places["panels"] + layout.places["color"])).max()

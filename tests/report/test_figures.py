@@ -55,6 +55,25 @@ def test_a_rate_has_the_least_squares_slope_and_its_error():
     assert float(error) == pytest.approx(np.polyfit(x, noisy.T, 1)[0].std(), rel=0.06)
 
 
+def shown_ticks(axis):
+    low, high = axis.get_view_interval()
+    ticks = zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=True)
+    return {at: label.get_text() for at, label in ticks if low <= at <= high}
+
+
+def test_ticks_span_unevenly_spaced_levels():
+    estimators = {"shrunk": ss.sweep(studies.shrunk, cap=[0, 1, 2, 4, 8, 16], weight=[1])}
+    results = studies.run(studies.sizes(n=[10], estimators=estimators))
+    assert max(shown_ticks(results.plot("sweep", x="cap").axes[0].xaxis)) >= 15
+
+
+def test_a_log_axis_keeps_to_one_notation():
+    results = studies.run(studies.sizes(n=[10, 40], estimators={"mean": studies.wald}))
+    ticks = shown_ticks(results.plot("rate", limits=[2e-5, 2e-3]).axes[0].yaxis)
+    assert all("e" in label for label in ticks.values())
+    np.testing.assert_allclose([float(label.replace("−", "-")) for label in ticks.values()], list(ticks))
+
+
 def test_a_heatmap_does_not_mark_a_cell_that_mostly_fails():
     def lucky(data, a, b):
         error = data.mean() - 1
