@@ -11,7 +11,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Row:
-    """One comparison within one run. Times are in seconds; the ratio is ``theirs / ours``."""
+    """One comparison within one run. Times are in seconds; the ratio is ``theirs / ours``.
+
+    A row with a ``headline`` stands in the page's leading table, as that sentence. It may name ``{ours}``,
+    ``{theirs}``, ``{ratio}``, ``{note}`` and ``{cost}``, which is ``ours / theirs``.
+    """
 
     job: str
     ours: float
@@ -19,6 +23,7 @@ class Row:
     theirs: float | None = None
     target: str = ""
     note: str = ""
+    headline: str = ""
 
 
 def cpu_seconds(call: Callable[[], object], budget: float = 0.5) -> float:
