@@ -37,9 +37,8 @@ def clean_folder(options: Namespace) -> None:
             print(f"  {fits:,} fits of {estimator}, {reason}")
         if removal.damaged:
             print(f"  {removal.damaged} damaged or torn chunks")
-        if options.yes or (
-            sys.stdin.isatty() and input("Remove them? [y/N] ").strip().lower() in ("y", "yes")
-        ):
+        can_ask = sys.stdin is not None and sys.stdin.isatty()
+        if options.yes or (can_ask and input("Remove them? [y/N] ").strip().lower() in ("y", "yes")):
             return True
         print("Nothing was removed. With --yes it would be.")
         return False

@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -94,11 +95,24 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def as_meant_on_windows(arguments: Sequence[str]) -> list[str]:
+    """cmd.exe passes on single quotes, as the docs have them, and the ``--%`` that is meant for PowerShell.
+
+    >>> as_meant_on_windows(["--%", "run", "a.yaml", "'factors.n=[20,50]'", "title='A'"])
+    ['run', 'a.yaml', 'factors.n=[20,50]', "title='A'"]
+    """
+    return [re.sub(r"^'(.*)'$", r"\1", argument) for argument in arguments if argument != "--%"]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # tables have ± and users' labels, whatever the locale
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # tables have ± and users' labels, whatever the locale
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     parser = build_parser()
-    for argument in sys.argv[1:] if arguments is None else arguments:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if sys.platform == "win32":
+        arguments = as_meant_on_windows(arguments)
+    for argument in arguments:
         if (flag := argument.partition("=")[0]) in _HYDRA_FLAGS:
             parser.exit(2, f"error: in place of Hydra's {flag}, {_HYDRA_FLAGS[flag]}\n")
     options, extra = parser.parse_known_args(arguments)

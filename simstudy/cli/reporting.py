@@ -1,12 +1,17 @@
 """The tables and figures of ``simstudy run`` and ``simstudy report``."""
 
-import shlex
+import os
 from argparse import Namespace
 
 from simstudy.api.results import Results, load
 from simstudy.report.folder.publishing import Publisher
 from simstudy.report.tables.published import verdict_text
-from simstudy.study.notices import tell
+from simstudy.study.notices import shell_command, tell
+
+
+def draw_without_windows() -> None:
+    """matplotlib would otherwise pick a backend that needs a display, or a notebook's."""
+    os.environ["MPLBACKEND"] = "agg"
 
 
 def after_run(results: Results, draw: bool) -> None:
@@ -19,11 +24,12 @@ def after_run(results: Results, draw: bool) -> None:
             if name.endswith(".png"):
                 tell(f"Drew {folder / name}")
         publisher.notes.append(
-            f"For all figures, tables and the report: simstudy report {shlex.quote(str(folder))}"
+            f"For all figures, tables and the report: {shell_command(['report', str(folder)])}"
         )
     for note in publisher.notes:
         tell(note)
 
 
 def report(options: Namespace) -> None:
+    draw_without_windows()
     print(load(options.folder).report())

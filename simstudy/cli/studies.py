@@ -7,7 +7,7 @@ from argparse import Namespace
 import yaml
 
 from simstudy.api.running import check, rehearse
-from simstudy.cli.reporting import after_run
+from simstudy.cli.reporting import after_run, draw_without_windows
 from simstudy.config.loading import configure
 from simstudy.engine.replay import replay
 from simstudy.study.errors import StudyError
@@ -15,6 +15,7 @@ from simstudy.study.notices import tell, user_traceback
 
 
 def run(options: Namespace) -> None:
+    draw_without_windows()  # before the study's module can import matplotlib
     configured = configure(options.study, options.overrides)
     settings = configured.settings
     if options.dry_run:

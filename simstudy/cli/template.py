@@ -1,12 +1,12 @@
 """``simstudy new``."""
 
 import re
-import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from simstudy.store.files import writing_to
+from simstudy.store.files import require_file_name, writing_to
 from simstudy.study.errors import StudyError
+from simstudy.study.notices import shell_command
 
 _CONFIG = """\
 title: The mean against winsorised means
@@ -84,6 +84,7 @@ def new(options: Namespace) -> None:
         raise StudyError(
             f"a study's name starts with a letter, then letters, digits, - or _; not {given.name!r}"
         )
+    require_file_name("a study's name", given.name)
     # The suffix keeps a study called `random` from hiding Python's module.
     module = f"{given.name.replace('-', '_')}_study"
     config = given.with_name(f"{given.name}.yaml")
@@ -96,4 +97,4 @@ def new(options: Namespace) -> None:
         given.parent.mkdir(parents=True, exist_ok=True)
         for path, text in files.items():
             path.write_text(text, encoding="utf-8")
-    print(f"Wrote {' and '.join(map(str, files))}. Next: simstudy run {shlex.quote(str(config))}")
+    print(f"Wrote {' and '.join(map(str, files))}. Next: {shell_command(['run', str(config)])}")

@@ -1,5 +1,6 @@
 """What a run shows while it works: a bar for a terminal or a notebook, and each first failure."""
 
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -50,15 +51,20 @@ class FailureLog:
 
     def tell_news(self) -> None:
         if self._untold and time.monotonic() - self._began > _QUIET_SECONDS:
-            start_of_line = "\r\x1b[K" if sys.stderr.isatty() else ""  # in place of the bar
+            blank = " " * (shutil.get_terminal_size().columns - 1)
+            start_of_line = f"\r{blank}\r" if _is_terminal() else ""  # in place of the bar
             tell(start_of_line + "\n".join(self._untold))
             self._untold.clear()
+
+
+def _is_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()  # pythonw has no streams
 
 
 @contextmanager
 def progress_bar(is_wanted: bool) -> Iterator[Callable[[int, int, int], None]]:
     """Yields a function of the fits finished, the fits to make and the fits that failed."""
-    if not (is_wanted and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+    if not (is_wanted and (_is_terminal() or "ipykernel" in sys.modules)):
         yield lambda finished, total, failed: None
         return
     from rich.console import Console
@@ -66,6 +72,8 @@ def progress_bar(is_wanted: bool) -> Iterator[Callable[[int, int, int], None]]:
 
     # As plain text in a notebook too, where rich would otherwise need ipywidgets.
     console = Console(stderr=True, force_jupyter=False, force_terminal=True)
+    if console.legacy_windows:  # such a console would show the codes of the colours
+        console = Console(stderr=True, force_jupyter=False, force_terminal=True, color_system=None)
     bar = Progress(*Progress.get_default_columns(), "left, {task.fields[rate]:,.0f} fits/s", console=console)
     task = bar.add_task("", total=None, rate=0)
     began, drawn = time.monotonic(), 0.0

@@ -1,12 +1,9 @@
 """Evaluates the functions of the factors alone, such as the truth, in this process."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from simstudy.engine.execute.global_state import generators_borrowed, one_thread, seed_generators
+from simstudy.engine.process.time_limit import OutOfTime, time_limit
 from simstudy.study.errors import StudyError, require_known
 from simstudy.study.functions.binding import OfScenario
 from simstudy.study.limits import require_within_limit
@@ -14,10 +11,6 @@ from simstudy.study.model import Model
 from simstudy.study.notices import user_traceback
 from simstudy.study.seeds import stream_key
 from simstudy.study.truth import Truth, by_label, read_truth
-
-
-class _OutOfTime(BaseException):
-    """Not an Exception, which the user's function might catch."""
 
 
 def in_each_scenario(
@@ -33,9 +26,9 @@ def in_each_scenario(
             where = scenario.label and f" at {scenario.label}"
             seed_generators(stream_key(0, scenario, None) + b"truth", 0, {})
             try:
-                with _time_limit(timeout):
+                with time_limit(timeout):
                     found.append(read_truth(given(scenario.values), what))
-            except _OutOfTime:
+            except OutOfTime:
                 raise StudyError(f"the {what}{where}: no result within {timeout:g} s") from None
             except StudyError:
                 raise
@@ -68,26 +61,3 @@ def _require_room(model: Model, first: Truth) -> None:
     entries = sum(size for name, size in sizes.items() if name not in first.curves)
     require_within_limit("cells in the summary grid", len(model.scenarios) * entries)
     require_within_limit("true values", len(model.scenarios) * sum(sizes.values()))
-
-
-@contextmanager
-def _time_limit(seconds: float | None) -> Iterator[None]:
-    """Only the main thread gets signals, and Windows has no timer."""
-    if (
-        seconds is None
-        or not hasattr(signal, "setitimer")
-        or threading.current_thread() is not threading.main_thread()
-    ):
-        yield
-        return
-
-    def interrupt(*_: Any) -> None:
-        raise _OutOfTime
-
-    handler = signal.signal(signal.SIGALRM, interrupt)
-    timer = signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)
-        signal.signal(signal.SIGALRM, handler)

@@ -10,6 +10,7 @@ from typing import Any
 from simstudy.report.figures.catalogue import read_figure_request
 from simstudy.report.requests import Request, read_table_request, tuning_levels
 from simstudy.results.picking import named_by
+from simstudy.store.files import require_file_name
 from simstudy.store.manifest import Manifest
 from simstudy.study.errors import StudyError, unknown
 from simstudy.study.functions.binding import arguments_of
@@ -37,6 +38,7 @@ def read_requests(given: Any, is_table: bool, manifest: Manifest) -> tuple[dict[
             continue
         if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]{0,99}", name)):
             raise StudyError(f"{key}: {name!r} names a file, so it may have only letters, digits, - and _")
+        require_file_name(key, name)
         if name.lower() in map(str.lower, requests):
             raise StudyError(f"{key}: {name!r} differs from another name only in case")
         if not is_table and name in _IMPORTED:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from simstudy.store.chunk import Series
+from simstudy.store.files import remove_file, writing_to
 from simstudy.store.manifest import Manifest
 from simstudy.store.store import Store
 
@@ -53,7 +54,8 @@ def clean(store: Store, unused_too: bool, confirm: Callable[[Removal], bool]) ->
             *store.root.glob("*.withdrawn"),
             *store.root.glob(".*.tmp"),
         ]:
-            path.unlink(missing_ok=True)
+            with writing_to(store.root):
+                remove_file(path)
     return True
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from simstudy.store.chunk import Chunk, Series, Span, Version
-from simstudy.store.files import read_whole, write_atomically, writing_to
+from simstudy.store.files import read_whole, remove_file, write_atomically, writing_to
 from simstudy.store.formats import FORMAT
 from simstudy.store.ledgers import Ledger, Note, Read, Withdrawal
 from simstudy.store.manifest import Manifest
@@ -52,7 +52,7 @@ class Store:
         if self.folder is None:
             return self
         self._format()
-        self.segments = sorted(self.root.glob("*.chunks"))
+        self.segments = sorted(self.root.glob("[!.]*.chunks"))  # not the ._NAME that macOS may add
         valid_until: dict[tuple[str, str], int] = {}
         for segment, offset, estimator in self._withdrawals.entries():
             valid_until[segment, estimator] = min(offset, valid_until.get((segment, estimator), offset))
@@ -162,7 +162,7 @@ class Store:
         finally:
             with writing_to(self.folder):
                 self.close_segment()
-                self._marker.unlink(missing_ok=True)
+                remove_file(self._marker)
 
     def close_segment(self) -> None:
         if self._writer is not None:

@@ -24,7 +24,7 @@ def make_stale(monkeypatch, is_stale):
         return opened(path, mode, *arguments, **options)
 
     monkeypatch.setattr(Path, "open", open_on_nfs)
-    monkeypatch.setattr("simstudy.store.files._STALE_PAUSES", (0, 0))
+    monkeypatch.setattr("simstudy.store.files._PAUSES", (0, 0))
     return attempts
 
 

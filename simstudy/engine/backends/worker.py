@@ -1,7 +1,5 @@
 """The process in which users' code runs, on every backend but the serial one."""
 
-import ctypes
-import os
 import signal
 import sys
 import threading
@@ -12,22 +10,21 @@ from typing import Any
 
 from simstudy.engine.backends.shipping import Shipment, unpack_study
 from simstudy.engine.execute.runner import Runner
+from simstudy.engine.process.lifetime import end_with
 from simstudy.engine.process.marker import RESTARTS, marker_in
 from simstudy.engine.work import Outcome, Task
 from simstudy.study.errors import StudyError
 from simstudy.study.notices import user_traceback
 
-_SET_PARENT_DEATH_SIGNAL = 1
 _state: dict[str, Any] = {}
 
 
 def start(shipment: Shipment, study_number: int, marker_name: str, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides what Ctrl-C does
-    if sys.platform == "linux":  # works even where a hung fit holds the GIL, as the watcher cannot
-        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    end_with(parent)
     memory = _state["memory"] = SharedMemory(marker_name)
-    marker = marker_in(memory.buf)
-    threading.Thread(target=_watch, args=(parent, marker, shipment.timeout), daemon=True).start()
+    if shipment.timeout is not None:
+        threading.Thread(target=_watch, args=(marker_in(memory.buf), shipment.timeout), daemon=True).start()
     _load(shipment, study_number)
 
 
@@ -50,18 +47,18 @@ def run(task: Task, study_number: int, shipment: Shipment | None) -> Outcome | N
     if "error" in _state:
         return Outcome(error=_state["error"])
     outcome = _state["runner"].run(task)
-    sys.stdout.flush()  # users' prints: this process ends by a kill
+    if sys.stdout is not None:  # pythonw has none
+        sys.stdout.flush()  # users' prints: this process ends by a kill
     return outcome
 
 
-def _watch(parent: int, marker: Any, timeout: float | None) -> None:
-    """Leave when the parent has gone, and keep imports and Numba's compiling off a fit's clock."""
+def _watch(marker: Any, timeout: float) -> None:
+    """Keep imports and Numba's compiling off a fit's clock."""
     main = threading.main_thread().ident or 0
-    while os.getppid() == parent:
-        time.sleep(0.5 if timeout is None else min(0.5, timeout / 5))
-        if timeout is not None and _is_preparing(sys._current_frames().get(main)):
+    while True:
+        time.sleep(min(0.5, timeout / 5))
+        if _is_preparing(sys._current_frames().get(main)):
             marker[RESTARTS] += 1
-    os._exit(1)
 
 
 def _is_preparing(frame: FrameType | None) -> bool:

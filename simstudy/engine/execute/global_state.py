@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from simstudy.engine.process.accelerate import one_accelerate_thread
 from simstudy.engine.process.settings import Settings
 from simstudy.study.seeds import GENERATOR_TYPES, GLOBAL_GENERATORS, HashedSeed
 
@@ -113,7 +114,7 @@ def one_thread() -> Iterator[None]:
     before = {name: os.environ.get(name) for name in ONE_THREAD}
     os.environ.update(ONE_THREAD)
     try:
-        with _thread_pools(len(sys.modules)).limit(limits=1):
+        with _thread_pools(len(sys.modules)).limit(limits=1), one_accelerate_thread():
             yield
     finally:
         for name, value in before.items():

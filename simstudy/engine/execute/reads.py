@@ -25,7 +25,10 @@ _EVENTS = {"open", "os.rename", "sqlite3.connect", "ctypes.dlopen", *_COMMANDS}
 # These open code, which the fingerprint follows, comments aside; or Numba's cache of it.
 _CODE_READERS = ("importlib._bootstrap", "_frozen_importlib", "tokenize", "linecache", "numba.")
 # These differ between the machines of a cluster.
-_SYSTEM = ("/proc/", "/sys/", "/etc/", "/bin/", "/lib/", "/lib64/", "/usr/bin/", "/usr/lib", "/usr/share/")
+_SYSTEM = (
+    *("/proc/", "/sys/", "/etc/", "/bin/", "/lib/", "/lib64/", "/usr/bin/", "/usr/lib", "/usr/share/"),
+    *("/System/Library/", "/private/etc/", os.environ.get("SYSTEMROOT", "C:\\Windows") + "\\"),
+)
 _watching: list["ReadWatch"] = []
 
 
@@ -121,11 +124,23 @@ def _paths(event: str, arguments: tuple[Any, ...]) -> list[str]:
         if isinstance(name, str | bytes | os.PathLike)
     ]
     if event in _COMMANDS:
-        names += [word for name in names for word in re.split(r"[\s'\";<|=]+", re.sub(r">+\s*\S+", "", name))]
+        names += [word for name in names for word in _words(name)]
     if event == "sqlite3.connect":
-        names = [unquote(urlsplit(name).path) if name.startswith("file:") else name for name in names]
+        names = [_path_in_uri(name) if name.startswith("file:") else name for name in names]
     folder = os.fsdecode(arguments[2] or "") if event == "subprocess.Popen" else ""
     return [str(Path(folder, name)) for name in names]
+
+
+def _words(command: str) -> list[str]:
+    """Windows joins a list of arguments into one text, with quotes around those that have spaces."""
+    command = re.sub(r""">+\s*("[^"]*"|'[^']*'|\S+)""", "", command)
+    quoted = [text for _, text in re.findall(r"""(["'])(.*?)\1""", command)]
+    return [*quoted, *re.split(r"[\s'\";<|=]+", command)]
+
+
+def _path_in_uri(uri: str) -> str:
+    """Without the slash that comes before a Windows drive."""
+    return re.sub(r"^/(?=[A-Za-z]:)", "", unquote(urlsplit(uri).path))
 
 
 @cache

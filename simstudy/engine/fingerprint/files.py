@@ -8,6 +8,8 @@ from pathlib import Path
 from simstudy.study.errors import StudyError
 
 _MOST_FILES = 100_000
+# Windows' Explorer writes the second and third, and Office the last while a document is open.
+_HIDDEN = (".", "Thumbs.db", "desktop.ini", "~$")
 
 
 def declared_files(patterns: Sequence[str], must_exist: bool = True) -> dict[str, Path]:
@@ -37,4 +39,5 @@ def _files_in(path: Path) -> Iterator[Path]:
             inner.clear()
             continue
         inner[:] = [name for name in inner if not name.startswith((".", "__pycache__"))]
-        yield from (file for name in names if name[0] != "." and (file := Path(folder, name)).is_file())
+        visible = [name for name in names if not name.startswith(_HIDDEN)]
+        yield from (file for name in visible if (file := Path(folder, name)).is_file())

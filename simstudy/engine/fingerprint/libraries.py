@@ -13,6 +13,7 @@ from types import ModuleType
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
+_WINDOWS_COMPILED_MODULES = Path(sys.base_exec_prefix, "DLLs").resolve()
 _REQUIREMENT = re.compile(r"[\w.-]+")
 FOLLOWED_PACKAGES = ("simstudy.estimators", "simstudy.studies")
 PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
@@ -23,7 +24,7 @@ def is_users_path(path: str) -> bool:
     resolved = Path(path).resolve()
     if {"site-packages", "dist-packages"} & set(resolved.parts):
         return False
-    if resolved.is_relative_to(_STANDARD_LIBRARY) or resolved.is_relative_to(_PACKAGE):
+    if any(map(resolved.is_relative_to, (_STANDARD_LIBRARY, _WINDOWS_COMPILED_MODULES, _PACKAGE))):
         return False
     # A cluster's modules and `pip install --target` put libraries in other folders of the import path.
     searched = {Path(entry).resolve() for entry in sys.path}
@@ -94,9 +95,8 @@ def _describe(distribution: str) -> tuple[str, tuple[str, ...]] | None:
     # Installed from a folder, from git or from the user's own wheel, a package changes under one version
     # number.
     if found.read_text("direct_url.json") and (found.read_text("INSTALLER") or "").strip() != "conda":
-        hashes = [
-            line for line in (found.read_text("RECORD") or "").splitlines() if re.search(r"\.(py|so),", line)
-        ]
+        record = (found.read_text("RECORD") or "").splitlines()
+        hashes = [line for line in record if re.search(r"\.(py|so|pyd),", line)]
         version += "+" + hashlib.sha256("".join(sorted(hashes)).encode()).hexdigest()[:8]
     required = [line for line in metadata.get_all("Requires-Dist", []) if "extra ==" not in line]
     return version, tuple(match[0] for line in required if (match := _REQUIREMENT.match(line)))

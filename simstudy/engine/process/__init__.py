@@ -1,1 +1,1 @@
-"""What belongs to a process: its settings, setup and clocks, and the marker for its supervisor."""
+"""What belongs to a process: its settings, setup, clocks and lifetime, and its supervisor's marker."""

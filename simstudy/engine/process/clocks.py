@@ -8,11 +8,14 @@ if sys.platform != "win32":
 
 
 def cpu_time() -> float:
-    """The CPU time of this process, and of the subprocesses that it has waited for."""
-    if sys.platform == "win32":
-        return process_time()
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return process_time() + children.ru_utime + children.ru_stime
+    """The CPU time of this process, and of the subprocesses that it has waited for.
+
+    On Windows it is the wall time: there the CPU clock ticks every 15.6 ms, and most fits would take 0 s.
+    """
+    if sys.platform != "win32":
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return process_time() + children.ru_utime + children.ru_stime
+    return perf_counter()
 
 
 class CpuShare:
@@ -23,4 +26,5 @@ class CpuShare:
         self._cpu, self._wall = cpu_time(), perf_counter()
 
     def so_far(self) -> float:
-        return (cpu_time() - self._cpu) / (perf_counter() - self._wall)
+        cpu, wall = cpu_time() - self._cpu, perf_counter() - self._wall
+        return cpu / wall if wall else 1.0

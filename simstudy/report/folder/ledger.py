@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from simstudy.store.files import file_digest, write_atomically, writing_to
+from simstudy.store.files import file_digest, remove_file, write_atomically, writing_to
 
 
 class Ledger:
@@ -49,6 +49,9 @@ class Ledger:
         """Write a file and return its name. If the user has edited it, ours becomes ``NAME.new.SUFFIX``."""
         data = content.encode() if isinstance(content, str) else content
         digest, path = hashlib.sha256(data).hexdigest(), self.folder / name
+        if name not in self.files:
+            # Windows and macOS take these for the same file, so to remove them later would remove this one.
+            self.remove(other for other in self.files if other.lower() == name.lower())
         with writing_to(self.folder):
             while (present := _digest_of(path)) not in (None, digest) and present not in self._digests:
                 path = path.with_suffix(f".new{path.suffix}")
@@ -69,7 +72,7 @@ class Ledger:
             for name in list(names):
                 path = self.folder / name
                 if path.resolve().is_relative_to(self.folder.resolve()) and _digest_of(path) in self._digests:
-                    path.unlink(missing_ok=True)
+                    remove_file(path)
                 self._record("file", name, None)
 
     def _read(self) -> None:

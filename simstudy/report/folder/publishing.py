@@ -36,6 +36,11 @@ def _with_plot(grids: Grids, request: Request) -> tuple[Request, Plot]:
     return request, plot_for(grids, request)
 
 
+def _is_taken(name: str, requests: Mapping[str, Request]) -> bool:
+    """Each names a file, and Windows and macOS take names that differ only in case for one."""
+    return name.lower() in map(str.lower, requests)
+
+
 @dataclass
 class Publisher:
     """Makes and writes the headline tables and figures, or all of them with the report.
@@ -62,7 +67,7 @@ class Publisher:
             wants_automatic = not made and (wants_automatic or bool(requests))
         if wants_automatic:
             automatic = {
-                f"{name}-automatic" if name in requests else name: request
+                f"{name}-automatic" if _is_taken(name, requests) else name: request
                 for name, request in automatic_tables(self.grids).items()
             }
             made |= self._each("tables", self._labelled(automatic, requests), table_for)
@@ -85,7 +90,7 @@ class Publisher:
             automatic = {
                 name: request
                 for name, request in automatic_figures(self.grids).items()
-                if request.kind not in covered and name not in requests
+                if request.kind not in covered and not _is_taken(name, requests)
             }
             for name, both in self._each("figures", self._labelled(automatic, requests), _with_plot):
                 made[name] = both
