@@ -1,21 +1,22 @@
-"""Many Dask workers in one process: python -m benchmarks._sleeping_workers ADDRESS WORKERS THREADS
+"""Many Dask workers in one process, which ends when its standard input does.
 
 A small machine cannot hold 1,000 threads with a process each. So one thread makes all the fits, and a timer
 holds each answer back as if a fit took ``FIT_SECONDS``. The driver and the scheduler see no difference.
 """
 
 import asyncio
-import functools
+import os
+import pickle
 import sys
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any
 
 import dask
-from distributed import Worker
+from distributed import Security, Worker
 
 from simstudy.engine.backends import remote
-from simstudy.engine.backends.clusters import LOOPBACK, NO_DASHBOARD, QUIET
+from simstudy.engine.backends.own_cluster import LOOPBACK, NO_DASHBOARD, QUIET
 from simstudy.engine.backends.shipping import Shipment, unpack_study
 from simstudy.engine.execute.runner import Runner
 from simstudy.engine.work import Outcome, Task
@@ -32,6 +33,7 @@ class InstantSupervisor:
         outcome = self._runner.run(task)
         _delays.append(FIT_SECONDS * sum(done.fits for done in outcome.done))
         outcome.done = [done._replace(cost=done.cost._replace(fit=FIT_SECONDS)) for done in outcome.done]
+        outcome.chunks = [chunk._replace(seconds=FIT_SECONDS * chunk.fits) for chunk in outcome.chunks]
         return outcome
 
     def close(self) -> None:
@@ -46,13 +48,15 @@ class DelayingExecutor(Executor):
         return future
 
 
-async def serve(address: str, workers: int, threads: int) -> None:
-    make = functools.partial(Worker, address, nthreads=threads, host=LOOPBACK, memory_limit=0, **NO_DASHBOARD)
-    started = [await make(executor=DelayingExecutor()) for _ in range(workers)]
-    await asyncio.gather(*(worker.finished() for worker in started))
+async def serve(address: str, security: Security | None, workers: int, threads: int) -> None:
+    options = {"nthreads": threads, "host": LOOPBACK, "security": security, "memory_limit": 0, **NO_DASHBOARD}
+    for _ in range(workers):
+        await Worker(address, executor=DelayingExecutor(), **options)
+    await asyncio.to_thread(sys.stdin.read)
+    os._exit(0)
 
 
 if __name__ == "__main__":
     remote.Supervisor = InstantSupervisor
     dask.config.set(QUIET)
-    asyncio.run(serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3])))
+    asyncio.run(serve(*pickle.load(sys.stdin.buffer)))

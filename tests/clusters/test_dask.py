@@ -7,12 +7,14 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import dask
 import psutil
 import pytest
 from distributed import Client
 
 import simstudy as ss
 from simstudy.engine.backends import choice as backends
+from simstudy.engine.backends.own_cluster import local_cluster
 from simstudy.engine.plan import make_plan
 from simstudy.engine.work import Batch, Fits, Task
 from tests.framework.support import all_gone, assert_same, gamma_study, wait_until
@@ -139,21 +141,26 @@ def test_a_worker_with_another_environment_ends_in_an_error(project, cluster, fi
         project.run(*cluster.settings)
 
 
-def test_the_local_cluster_uses_tls_on_loopback_only_and_equals_serial(monkeypatch):
-    connect, targets = socket.socket.connect, set()
-
-    def only_loopback(self, address):
-        targets.add(address[0])
-        assert address[0] == "127.0.0.1"
-        return connect(self, address)
-
-    monkeypatch.setattr(socket.socket, "connect", only_loopback)
+def test_the_local_cluster_takes_no_work_from_a_port_and_equals_serial(monkeypatch):
+    targets = []
+    monkeypatch.setattr(socket.socket, "connect", lambda self, address: targets.append(address))
+    monkeypatch.setattr("distributed.comm.inproc.global_manager._ip", None)  # as in a new process
     with backends.open_backend(backends.choose("dask", 2, None), make_plan(gamma_study(), 1, 0)) as backend:
         info = backend._client.scheduler_info()
-        assert all(address.startswith("tls://127.0.0.1") for address in [info["address"], *info["workers"]])
+        assert all(address.startswith("inproc://") for address in [info["address"], *info["workers"]])
         listening = [c.laddr.ip for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN]
-        assert set(listening) == targets == {"127.0.0.1"}
+        assert set(listening) == {"127.0.0.1"} and not targets
     assert_same(*(ss.run(gamma_study(), 50, backend=name) for name in ("dask", "serial")))
+
+
+@pytest.mark.parametrize(("silence_allowed", "seconds"), [("5 minutes", 30), ("20s", 2)])
+def test_our_own_scheduler_asks_for_few_heartbeats_but_enough(silence_allowed, seconds):
+    async def interval(dask_worker):
+        await dask_worker.heartbeat()
+        return dask_worker.periodic_callbacks["heartbeat"].callback_time / 1000
+
+    with dask.config.set({"distributed.scheduler.worker-ttl": silence_allowed}), local_cluster(1) as client:
+        assert list(client.run(interval).values()) == [seconds]
 
 
 def test_tasks_grow_with_the_cluster_and_a_worker_that_lacks_the_study_is_sent_it():
@@ -165,7 +172,7 @@ def test_tasks_grow_with_the_cluster_and_a_worker_that_lacks_the_study_is_sent_i
             pass
         return found
 
-    with backends.open_backend(backends.choose("dask", 40, None), plan) as backend:
+    with backends.open_backend(backends.choose("dask", 20, None), plan) as backend:
         assert backend.task_seconds == 5
         backend._have_study.update(backend._threads_of)  # as after a restart at the same address
         assert outcome().leftover == task.batches

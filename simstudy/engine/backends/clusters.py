@@ -1,7 +1,7 @@
 """The Dask backend: on a local cluster, or on a scheduler that is running."""
 
+import asyncio
 import contextlib
-import logging
 import pickle
 import queue
 import time
@@ -11,31 +11,21 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any, Protocol
 
-import dask
-from distributed import Client, KilledWorker, LocalCluster
+from distributed import Client, KilledWorker
 from distributed.deploy import Cluster
 
 from simstudy.engine.backends import remote
+from simstudy.engine.backends.own_cluster import local_cluster
 from simstudy.engine.backends.shipping import Shipment
 from simstudy.engine.fingerprint.libraries import PYTHON
 from simstudy.engine.work import TASK_SECONDS, Outcome, Task
 from simstudy.study.errors import StudyError, positive
 from simstudy.study.notices import tell
 
-LOOPBACK = "127.0.0.1"
-NO_DASHBOARD = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
 _MOST_LOSSES_IN_A_ROW = 20
 # A task costs the driver and the scheduler some 4 ms. At this rate they use a few percent of a core, until
 # tasks are as long as the work that a kill may lose.
-_TASKS_A_SECOND, _LONGEST_TASK = 8, 8.0
-# These serve a dashboard that is off, or move tasks and data that are where they should be.
-QUIET = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "1s",
-    "distributed.admin.system-monitor.interval": "10s",
-    "distributed.scheduler.work-stealing": False,
-    "distributed.scheduler.active-memory-manager.start": False,
-}
+_TASKS_A_SECOND, _LONGEST_TASK = 4, 8.0
 
 
 def _remote(name: str) -> Callable[..., Any]:
@@ -88,7 +78,7 @@ class DaskBackend:
         self._shipment = client.submit(bytes, pickle.dumps(shipment), key=f"simstudy-study-{self._run}")
         self._serve = _remote("serve")
         self._tasks: dict[Any, tuple[Task, str]] = {}
-        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._finished: queue.SimpleQueue[tuple[Any, bytes | Exception | None]] = queue.SimpleQueue()
         self._threads_of: dict[str, int] = {}
         self._tasks_of: Counter[str] = Counter()
         self._have_study: set[str] = set()
@@ -120,36 +110,44 @@ class DaskBackend:
         future = self._client.submit(*call, key=key, workers=[worker], allow_other_workers=True)
         self._tasks[future] = task, worker
         self._tasks_of[worker] += 1
-        future.add_done_callback(self._finished.put)
+        asyncio.run_coroutine_threadsafe(self._fetch(future), self._client.loop.asyncio_loop)
+
+    async def _fetch(self, future: Any) -> None:
+        """In the client's own thread, so that the driver does not wait for each result to cross the network."""
+        try:
+            self._finished.put((future, await future))
+        except Exception as error:
+            self._finished.put((future, error))
 
     def collect(self, wait: float) -> Outcome | None:
         try:
             if wait:
                 self._look_at_workers()
-            future = self._finished.get(timeout=wait)
+            future, answer = self._finished.get(timeout=wait)
         except queue.Empty:
             return None
         task, worker = self._tasks.pop(future)
         self._tasks_of[worker] -= 1
-        try:
-            answer = future.result(timeout=5 if worker in self._threads_of else 0.1)
-        except (KilledWorker, CancelledError, TimeoutError) as loss:  # a cancelled job is no fit's fault
-            self._losses += 1
-            if self._losses > _MOST_LOSSES_IN_A_ROW + 2 * self._most_threads:
-                raise StudyError(
-                    f"Dask keeps losing tasks; see its workers' logs. The last: {loss}"
-                ) from None
+        future.release()
+        if isinstance(answer, Exception):
+            self._note_loss(answer)
             return Outcome(leftover=task.batches)
-        except ImportError as error:
-            raise StudyError(f"a Dask worker cannot import simstudy ({error}); install it there") from None
-        finally:
-            future.release()
         if answer is None:  # the worker has restarted, or Dask has moved the task
             self._have_study.discard(worker)
             return Outcome(leftover=task.batches)
         self._have_study.add(worker)
         self._losses, self._last_result = 0, time.monotonic()
         return pickle.loads(answer)
+
+    def _note_loss(self, error: Exception) -> None:
+        """A cancelled job is no fit's fault, so its task is made again. Other errors end the run."""
+        if isinstance(error, ImportError):
+            raise StudyError(f"a Dask worker cannot import simstudy ({error}); install it there")
+        if not isinstance(error, KilledWorker | CancelledError | OSError):
+            raise error
+        self._losses += 1
+        if self._losses > _MOST_LOSSES_IN_A_ROW + 2 * self._most_threads:
+            raise StudyError(f"Dask keeps losing tasks; see its workers' logs. The last: {error}")
 
     def _look_at_workers(self) -> None:
         self._count_workers()
@@ -205,9 +203,7 @@ def open_dask(
         elif client is None and "address" in options:
             client = stack.enter_context(_join(options["address"], patience))
         elif client is None:
-            stack.enter_context(dask.config.set(QUIET))
-            cluster = stack.enter_context(_local_cluster(workers))
-            client = stack.enter_context(Client(cluster, set_as_default=False))
+            client = stack.enter_context(local_cluster(workers))
         backend = DaskBackend(client, shipment, _OthersWorkers(patience))
         stack.callback(backend.close)
         yield backend
@@ -218,23 +214,3 @@ def _join(address: str, patience: float) -> Any:
         return Client(address, timeout=min(5 + patience, 30), set_as_default=False)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         raise StudyError(f"cannot join the Dask scheduler at {address}: {error}") from None
-
-
-def _local_cluster(workers: int) -> Any:
-    """One Dask worker in the driver, whose threads only supervise: each starts its own process.
-
-    Dask's defaults would listen on every interface, and let anyone who reaches the port run code.
-    """
-    return LocalCluster(
-        n_workers=1,
-        threads_per_worker=workers,
-        processes=False,
-        protocol="tls://",
-        security=True,
-        host=LOOPBACK,
-        dashboard_address=None,
-        worker_dashboard_address=f"{LOOPBACK}:0",
-        scheduler_kwargs=dict(NO_DASHBOARD),
-        memory_limit=0,
-        silence_logs=logging.ERROR,
-    )

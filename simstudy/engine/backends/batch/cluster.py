@@ -11,13 +11,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import dask
-from distributed import Client, Scheduler, Security, SpecCluster
+from distributed import Security
 
 from simstudy.engine.backends.batch.cleanup import Cleaner
 from simstudy.engine.backends.batch.jobs import Jobs, Request
 from simstudy.engine.backends.batch.scripts import job_options, setting
-from simstudy.engine.backends.clusters import LOOPBACK, NO_DASHBOARD, QUIET, DaskBackend
+from simstudy.engine.backends.clusters import DaskBackend
+from simstudy.engine.backends.own_cluster import LOOPBACK, own_cluster
 from simstudy.engine.backends.shipping import Shipment
 from simstudy.study.errors import StudyError, positive
 
@@ -39,10 +39,13 @@ def open_batch(system: str, jobs: int, options: dict[str, Any], shipment: Shipme
     poll = positive("backend.poll", options.get("poll", 10))
     job_type = _job_type(system, options)
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(QUIET))
         try:
             security = _security(options.get("security", True))
-            cluster = stack.enter_context(_scheduler(system, options, security))
+            scheduler, logs = (
+                _scheduler_options(system, options, security),
+                options.get("silence_logs", "error"),
+            )
+            cluster, client = stack.enter_context(own_cluster(scheduler, silence_logs=logs))
             keys = _private_folder(setting(system, options, "shared_temp_directory") or ".")
             cleaner = Cleaner(keys, job_type.cancel_command)
             stack.callback(cleaner.clean)
@@ -54,7 +57,6 @@ def open_batch(system: str, jobs: int, options: dict[str, Any], shipment: Shipme
             pool = Jobs(request, lambda: _worker_names(cluster), cleaner)
         except (TypeError, ValueError, RuntimeError, OSError) as error:
             raise StudyError(f"cannot start the {system} cluster: {error.__cause__ or error}") from None
-        client = stack.enter_context(Client(cluster, set_as_default=False))
         backend = DaskBackend(client, shipment, stack.enter_context(pool.kept()))
         stack.callback(backend.close)
         yield backend
@@ -78,13 +80,12 @@ def _security(given: Any) -> Any:
     return Security.temporary() if given else None
 
 
-def _scheduler(system: str, options: dict[str, Any], security: Any) -> Any:
+def _scheduler_options(system: str, options: dict[str, Any], security: Any) -> dict[str, Any]:
     given = setting(system, options, "scheduler_options") or {}
     scheduler = {
         "protocol": options.get("protocol", "tls://" if security else "tcp://"),
         "security": security,
         "port": 0,
-        **NO_DASHBOARD,
         **{key.replace("-", "_"): value for key, value in given.items()},
     }
     # Told no address, Dask would listen on all, and look for its own by a socket toward a public host.
@@ -93,11 +94,7 @@ def _scheduler(system: str, options: dict[str, Any], security: Any) -> Any:
     elif not (scheduler.get("host") or scheduler.get("interface")):
         interface = setting(system, options, "interface")
         scheduler |= {"interface": interface} if interface else {"host": socket.gethostname()}
-    return SpecCluster(
-        scheduler={"cls": Scheduler, "options": scheduler},
-        security=security,
-        silence_logs=options.get("silence_logs", "error"),
-    )
+    return scheduler
 
 
 def _worker_names(cluster: Any) -> set[str]:

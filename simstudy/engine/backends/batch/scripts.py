@@ -10,7 +10,7 @@ from typing import Any
 import dask
 from dask.utils import parse_bytes
 
-from simstudy.engine.backends.clusters import LOOPBACK
+from simstudy.engine.backends.own_cluster import LOOPBACK
 from simstudy.study.errors import whole_number
 
 _ADDRESS_OPTIONS = re.compile(r"--(host|interface|listen-address)\b")
