@@ -1,10 +1,10 @@
 """What a big cluster costs the driver, and what many shards cost the store.
 
 The times are the CPU time of the process that holds the driver and the scheduler, from the start of a run to
-its summary. A fit takes 0.1 s. In the first rows the Dask workers are real and in another process, but a timer
-stands in for each thread's sleep, so that a small machine can play a big cluster. Those rows run side by side.
-A batch system's scheduler is the one that simstudy starts for SLURM and the like, with TLS. The local workers
-are real processes that sleep, and their rows include starting them and the cluster.
+its summary. A fit takes 0.1 s. In the first rows the Dask workers are real and in another process, but a
+timer stands in for each thread's sleep, so that a small machine can play a big cluster. Those rows run side
+by side. A batch system's scheduler is the one that simstudy starts for SLURM and the like, with TLS. The
+local workers are real processes that sleep, and their row includes starting them and the cluster.
 """
 
 import logging

@@ -6,6 +6,7 @@ and these files steer it:
     refuse     submissions fail          hold    jobs stay in the queue until the file is removed
     stuck      jobs can never start      mute    the listing fails
     shell      names the shell that runs the script, whatever its shebang
+    lingers    SLURM goes on listing jobs that have ended
 """
 
 import os
@@ -86,12 +87,19 @@ def cancel(folder, job_ids):
 
 
 def show(folder, system, arguments):
+    with (folder / "listings").open("a") as listings:
+        listings.write("x")
     if (folder / "mute").exists():
         sys.exit("error: the controller does not answer")
     if "-j" in arguments:
         print("job_number: 101\nerror reason    1:  can't chdir to /gone: No such file or directory")
         return
     jobs = living_jobs(folder)
+    if (folder / "lingers").exists():
+        print(
+            *(f"{file.stem} COMPLETING None" for file in folder.glob("*.pid") if file.stem not in jobs),
+            sep="\n",
+        )
     if system == "lsf" and not jobs:
         sys.exit("No unfinished job found")
     header, line, words = LISTINGS[system]

@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import dask
 import dask_jobqueue
@@ -16,6 +17,7 @@ import pytest
 
 import simstudy as ss
 from simstudy.engine.backends.batch.scripts import job_options
+from simstudy.engine.backends.clusters import DaskBackend
 from tests.clusters import mock_batch
 from tests.framework.support import assert_same, wait_until
 from tests.framework.test_faults import FAULTY
@@ -56,8 +58,9 @@ class Site:
     def scripts(self):
         return [path.read_text() for path in sorted(self.folder.glob("*.sh"))]
 
-    def refusals(self):
-        return len((self.folder / "refusals").read_text()) if (self.folder / "refusals").exists() else 0
+    def count(self, events):
+        """Of "refusals" or "listings"."""
+        return len((self.folder / events).read_text()) if (self.folder / events).exists() else 0
 
     def cancel_all(self):
         mock_batch.cancel(self.folder, self.jobs())
@@ -160,6 +163,14 @@ def test_a_job_that_dies_before_it_connects_ends_the_run_with_its_log(project, s
     assert len(site.scripts()) <= 2 and "short" in site.scripts()[0]
 
 
+def test_a_dead_job_ends_the_run_within_a_minute_while_another_hangs(project, site):
+    site.switch("lingers")
+    first_dies = "backend.job_script_prologue=['mkdir first && exit 1','sleep 100']"
+    with pytest.raises(ss.StudyError, match="ended before it connected"):
+        project.run(*site.install("slurm"), first_dies, "workers=2")
+    assert site.count("listings") <= 5  # by default they are 10 s apart
+
+
 @pytest.mark.parametrize(("system", "reason"), [("slurm", "PartitionTimeLimit"), ("sge", "can't chdir")])
 def test_a_job_that_can_never_start_ends_the_run(project, site, system, reason):
     site.switch("stuck")
@@ -203,7 +214,7 @@ def test_a_refused_resubmission_is_tried_again(project, site, capsys):
         site.switch("refuse")
         site.cancel_all()
         (project.folder / "gate").unlink()
-        wait_until(lambda: site.refusals() >= 2)
+        wait_until(lambda: site.count("refusals") >= 2)
         site.switch("refuse", on=False)
 
     project.add(FAULTY + GATED)
@@ -213,6 +224,42 @@ def test_a_refused_resubmission_is_tried_again(project, site, capsys):
         results = project.run(*settings, *site.install("slurm"))
     assert_same(results, project.run(*settings, "out=null"))
     assert len(site.scripts()) == 2 and capsys.readouterr().err.count("will be tried again") == 1
+
+
+def after_the_first_result(monkeypatch, action):
+    """The driver does nothing else until the action has ended."""
+    collect, waiting = DaskBackend.collect, [action]
+
+    def collect_and_act(backend, wait):
+        outcome = collect(backend, wait)
+        if outcome is not None and waiting:
+            waiting.pop()()
+        return outcome
+
+    monkeypatch.setattr(DaskBackend, "collect", collect_and_act)
+
+
+def test_a_job_that_ends_just_after_its_first_result_is_replaced(project, site, monkeypatch):
+    def end_the_job():
+        site.cancel_all()
+        wait_until(lambda: len(site.scripts()) == 2, 20)
+
+    after_the_first_result(monkeypatch, end_the_job)
+    assert_same(project.run(*site.install("slurm")), project.run("out=null"))
+
+
+def test_a_run_whose_resubmissions_are_all_refused_summarises_what_it_has(project, site, monkeypatch):
+    def end_the_job_for_good():
+        site.switch("refuse")
+        site.cancel_all()
+        wait_until(lambda: site.count("refusals") >= 2)
+        clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 601)  # past the patience
+        monkeypatch.setattr("simstudy.engine.backends.batch.jobs.time", clock)
+
+    after_the_first_result(monkeypatch, end_the_job_for_good)
+    with pytest.raises(ss.StudyError, match="refused a job") as stop:
+        project.run(*site.install("slurm"))
+    assert stop.value.results.partial and (project.out / "summary.nc").exists()
 
 
 def test_a_killed_driver_leaves_neither_keys_nor_queued_jobs(project, site):

@@ -43,8 +43,11 @@ def _remote(name: str) -> Callable[..., Any]:
 class Supply(Protocol):
     """Where a cluster's workers come from."""
 
-    def check(self, threads: int, last_result: float | None) -> None:
-        """Raise if it is no use waiting for workers. ``last_result`` is by ``time.monotonic``."""
+    def check(self, threads: int) -> None:
+        """Raise if it is no use waiting for workers."""
+
+    def note_result(self) -> None:
+        """Called from another thread as soon as a worker has finished a task, however busy the driver is."""
 
 
 class _OthersWorkers:
@@ -54,7 +57,10 @@ class _OthersWorkers:
         self._patience, self._last_with_workers = patience, time.monotonic()
         self._has_told = False
 
-    def check(self, threads: int, last_result: float | None) -> None:
+    def note_result(self) -> None:
+        self._last_with_workers = time.monotonic()
+
+    def check(self, threads: int) -> None:
         waited = time.monotonic() - self._last_with_workers
         if threads:
             self._last_with_workers = time.monotonic()
@@ -84,7 +90,6 @@ class DaskBackend:
         self._have_study: set[str] = set()
         self._threads = self._most_threads = self._losses = 0
         self._counted = 0.0
-        self._last_result: float | None = None
         self._look_at_workers()
 
     @property
@@ -113,11 +118,13 @@ class DaskBackend:
         asyncio.run_coroutine_threadsafe(self._fetch(future), self._client.loop.asyncio_loop)
 
     async def _fetch(self, future: Any) -> None:
-        """In the client's own thread, so that the driver does not wait for each result to cross the network."""
+        """In the client's own thread, so that the driver goes on while a result crosses the network."""
         try:
-            self._finished.put((future, await future))
+            answer = await future
+            self._supply.note_result()
         except Exception as error:
-            self._finished.put((future, error))
+            answer = error
+        self._finished.put((future, answer))
 
     def collect(self, wait: float) -> Outcome | None:
         try:
@@ -136,7 +143,7 @@ class DaskBackend:
             self._have_study.discard(worker)
             return Outcome(leftover=task.batches)
         self._have_study.add(worker)
-        self._losses, self._last_result = 0, time.monotonic()
+        self._losses = 0
         return pickle.loads(answer)
 
     def _note_loss(self, error: Exception) -> None:
@@ -151,8 +158,7 @@ class DaskBackend:
 
     def _look_at_workers(self) -> None:
         self._count_workers()
-        # Not only after a count: a job that ends just after its first result must be known to have worked.
-        self._supply.check(self._threads, self._last_result)
+        self._supply.check(self._threads)
 
     def _count_workers(self) -> None:
         now = time.monotonic()

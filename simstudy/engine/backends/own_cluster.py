@@ -26,7 +26,7 @@ QUIET = {
     "distributed.scheduler.work-stealing": False,
     "distributed.scheduler.active-memory-manager.start": False,
 }
-_NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_NO_PAGES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 _HEARTBEAT_SECONDS = 30.0
 
 
@@ -45,7 +45,7 @@ class _QuietScheduler(Scheduler):
         self.inner_address = self.listeners[-1].contact_address
         return self
 
-    def heartbeat_worker(self, **report: Any) -> dict[str, Any]:  # type: ignore[override]
+    def heartbeat_worker(self, **report: Any) -> dict[str, Any]:
         """At Dask's own rate, heartbeats cost as much as all the tasks.
 
         A worker that dies is noticed by its connection. Heartbeats only find one that is frozen, once it has

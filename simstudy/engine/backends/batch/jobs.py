@@ -77,8 +77,10 @@ class Jobs:
             finally:
                 self._stop.set()
 
-    def check(self, threads: int, last_result: float | None) -> None:
-        self._last_result = last_result
+    def note_result(self) -> None:
+        self._last_result = time.monotonic()
+
+    def check(self, threads: int) -> None:
         if self._thread.done():
             self._thread.result()
         while not self._news.empty():

@@ -40,7 +40,9 @@ class State(NamedTuple):
 
 def _slurm_state(columns: list[str]) -> State:
     state, reason = columns[1], " ".join(columns[2:])
-    if state in ("RUNNING", "COMPLETING"):
+    if state == "COMPLETING":  # its script has ended, but a sick node may take minutes to clear up
+        return State(Phase.ENDED)
+    if state == "RUNNING":
         return State(Phase.RUNNING, state)
     return State(Phase.STUCK if _NEVER_STARTS.search(reason) else Phase.QUEUED, f"{state}, {reason}")
 
