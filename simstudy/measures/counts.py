@@ -73,27 +73,29 @@ def n_stopped(fits: Fits) -> Statistic:
 
 @counter("wild estimates")
 def n_wild(fits: Fits) -> Statistic:
-    low, median, high = _quartiles(fits.deviation, fits.with_value.mask)
-    # Where a quarter of the estimates are equal, as a lasso's zeros are, the rest are not wild.
-    reach = np.where((low < median) & (median < high), _FAR * (high - low), np.nan)
+    low, median, high, is_tied = _quartiles(fits.deviation, fits.with_value.mask)
+    # Where a quarter of the estimates equal the median, as a lasso's zeros do, the rest are not wild.
+    reach = np.where(is_tied, np.nan, _FAR * (high - low))
     is_far = (fits.deviation < median - reach) | (fits.deviation > median + reach)
     return _wild(fits.with_value, is_far, fits.squared_deviation)
 
 
 @counter("wild SEs", needs=("se",))
 def n_wild_se(fits: Fits) -> Statistic:
-    _, median, _ = _quartiles(fits.arrays["se"], fits.with_se.mask)
+    _, median, _, _ = _quartiles(fits.arrays["se"], fits.with_se.mask)
     is_far = fits.arrays["se"] > np.where(median > 0, _FAR * median, np.nan)
     return _wild(fits.with_se, is_far, fits.squared_se)
 
 
 def _quartiles(values: Array, is_used: Array) -> list[Array]:
+    """The three quartiles, and whether a quarter of the values equal the median."""
     step = -(-values.shape[-1] // _MOST)
     sample = Sample(is_used[..., ::step])
     ordered = np.sort(sample.kept(values[..., ::step], otherwise=np.nan), axis=-1)
     size = sample.size
-    quartiles = (np.take_along_axis(ordered, size * quarter // 4, axis=-1) for quarter in (1, 2, 3))
-    return [np.where(size >= _FEWEST, quartile, np.nan) for quartile in quartiles]
+    quartiles = [np.take_along_axis(ordered, size * quarter // 4, axis=-1) for quarter in (1, 2, 3)]
+    is_tied = np.count_nonzero(ordered == quartiles[1], axis=-1, keepdims=True) > size // 4
+    return [*(np.where(size >= _FEWEST, quartile, np.nan) for quartile in quartiles), is_tied]
 
 
 def _wild(sample: Sample, is_far: Array, squares: Array) -> Statistic:

@@ -51,6 +51,8 @@ def test_wild_values_are_counted_and_nothing_is_dropped():
         "tame": (tame, 1),
         "t3": (rng.standard_t(3, 1000), 1),
         "lasso": (np.where(tame > 0.5, tame - 0.5, 0), 1),
+        # The zeros hold the median but neither quartile, so the quartiles lie close together.
+        "lasso of a null": (np.sign(tame) * np.maximum(np.abs(tame) - 0.62, 0), 1),
         "separated": (np.where(separated, 20, tame), np.where(separated, 4000, 1)),
     }
     frame = pd.concat(
@@ -59,7 +61,7 @@ def test_wild_values_are_counted_and_nothing_is_dropped():
     )
     results = ss.from_frame(frame, se="se", variant="variant", truth=0)
     summary = results.summary().sel(variant=list(variants)).squeeze()
-    assert summary.n_wild.values.tolist() == summary.n_wild_se.values.tolist() == [0, 0, 0, 30]
+    assert summary.n_wild.values.tolist() == summary.n_wild_se.values.tolist() == [0, 0, 0, 0, 30]
     assert summary.bias[-1] == pytest.approx(variants["separated"][0].mean())
     assert [line.split(" (")[0] for line in results.cautions] == [
         "separated: wild estimates",
