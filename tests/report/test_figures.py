@@ -93,6 +93,13 @@ def test_published_values_stand_at_their_cells():
     assert ax.get_ylabel() == "MSE(mean) / MSE(median)"
 
 
+def test_the_reference_gets_no_line_of_ones_unless_it_is_asked_for():
+    results = studies.run(studies.sizes(reference="mean"))
+    alone = results.plot("efficiency", x="n")
+    assert [ax.get_ylabel() for ax in alone.axes] == ["MSE(mean) / MSE(median)"]
+    assert len(results.plot("efficiency", x="n", panels="estimator").axes) == 2
+
+
 def test_a_curve_is_at_the_tuning_of_lowest_mise():
     results = studies.run(studies.smoothing(), reps=20)
     grid = results.curves("g").sel(n=160)

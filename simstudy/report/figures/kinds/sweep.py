@@ -24,7 +24,7 @@ _THEORY_MARKS = ['"_", ms=9, mew=0.9', '"x", ms=4, mew=0.7', '"+", ms=5, mew=0.7
 
 def plan(view: View, is_of_tuning: bool = False, has_nominal_band: bool = False) -> Plot:
     """A figure that ``is_of_tuning`` prefers a tuning parameter as x, and draws bands rather than bars."""
-    grid, is_numeric = _grid(with_measure(view), is_of_tuning)
+    grid, is_numeric = _grid(_without_reference(with_measure(view)), is_of_tuning)
     is_flat = _is_flat(grid) if is_numeric else np.zeros(grid.count("color"), bool)
     points = np.isfinite(grid.drawn(grid.measure))[:, ~is_flat].sum(axis=2)
     is_joined, is_dense = is_numeric and points.max() > 1, is_numeric and grid.count("x") > _MOST_MARKERS
@@ -79,6 +79,17 @@ def _grid(view: View, is_of_tuning: bool) -> tuple[ScriptGrid, bool]:
     is_numeric = len(x) == 1 and view.is_numeric(x[0])
     layout = arrange(view, _ALONG_NUMBERS if is_numeric else Rules(), x=x)
     return overlays.with_published(script_grid(layout, {} if x else {"x": "cell"})), is_numeric
+
+
+def _without_reference(view: View) -> View:
+    """The line at 1 stands for a ratio's reference, which would otherwise fill a panel with ones."""
+    request, measure = view.request, view.request.measures[0]
+    is_asked_for = {"estimator", "variant"} & {*request.placed, *request.where}
+    if is_asked_for or not view.grids.measure(measure).ratio_of:
+        return view
+    is_other = np.array(view.levels["estimator"])[view.codes["estimator"]] != view.grid.attrs["reference"]
+    is_always_one = (view.values(measure)[~is_other] == 1).all()
+    return view.take(is_other) if is_other.any() and is_always_one else view
 
 
 def _with_others_at_best(view: View, x: list[str]) -> View:
