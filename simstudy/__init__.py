@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from simstudy.study.functions.marks import vectorized as vectorized
     from simstudy.study.functions.sweep import by as by
     from simstudy.study.functions.sweep import sweep as sweep
+    from simstudy.study.r.function import r as r
     from simstudy.study.study import Study as Study
 
 # Loaded on first use: `simstudy --help` needs none of them, and a worker needs neither xarray nor Hydra.
@@ -41,6 +42,7 @@ _EXPORTS = {
     "study.study": ["Study"],
     "study.functions.marks": ["batched", "vectorized"],
     "study.functions.sweep": ["by", "sweep"],
+    "study.r.function": ["r"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULES)

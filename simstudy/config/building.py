@@ -12,6 +12,7 @@ from simstudy.study.functions.binding import arguments_of
 from simstudy.study.functions.marks import batched, marks_of, vectorized
 from simstudy.study.functions.sweep import by, sweep
 from simstudy.study.levels import refuse_number_as_text
+from simstudy.study.r.function import r
 from simstudy.study.study import Study
 
 
@@ -66,15 +67,17 @@ def _entries(config: Mapping[str, Any], key: str) -> list[tuple[str, Any]]:
 
 
 def _function(where: str, node: Any, key: str, *other_keys: str) -> Any:
-    """From a dotted name, a ``_target_`` node, or ``{key: name, args: {...}}``."""
+    """From a dotted name, a ``_target_`` node, ``{key: name, args: {...}}`` or ``{r: file,
+    function: name}``."""
     if not isinstance(node, dict):
         return locate(where, node)
     if "_target_" in node:
         return instantiate(where, node)
-    require_known(f"key in {where}:", node, [key, "args", *other_keys])
+    key = "function" if "r" in node else key
+    require_known(f"key in {where}:", node, [key, "r", "args", *other_keys])
     if key not in node:
         raise StudyError(f"{where} has no {key}")
-    function = _function(f"{where}.{key}", node[key], key)
+    function = r(node["r"], node[key]) if "r" in node else _function(f"{where}.{key}", node[key], key)
     arguments = dict(_entries(node, "args"))
     for name, value in arguments.items():
         for entry in value if isinstance(value, list) else [value]:

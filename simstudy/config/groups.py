@@ -20,6 +20,8 @@ from simstudy.study.errors import StudyError, require_known
 
 _SUFFIXES = (".yaml", ".yml")
 _PACKAGE = re.compile(r"\A(?:\s*#.*\n)*?\s*# *@package +(\S+)")
+# An `r` under these keys is a name of the user's. The smoke block is a config of its own.
+_HOLD_VALUES = ("factors", "args", "sweep", "constants", "smoke")
 
 
 @contextmanager
@@ -70,7 +72,16 @@ def with_files_found(config: dict[str, Any], folder: Path) -> dict[str, Any]:
         has_table = isinstance(entry, dict) and "table" in entry
         return entry | {"table": found(entry["table"])} if has_table else entry
 
-    config = dict(config)
+    def with_r_files_found(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        is_r_function = str(node.get("r")).endswith((".R", ".r")) or ("r" in node and "function" in node)
+        inner = {
+            key: value if key in _HOLD_VALUES else with_r_files_found(value) for key, value in node.items()
+        }
+        return inner | {"r": found(node["r"])} if is_r_function else inner
+
+    config = with_r_files_found(config)
     if "factors" in config:
         config["factors"] = found(config["factors"])
     if "depends_on" in config:

@@ -27,6 +27,7 @@ from simstudy.study.errors import StudyError, require_known
 from simstudy.study.limits import require_within_limit
 from simstudy.study.model import Model
 from simstudy.study.own_measures import OwnMeasure
+from simstudy.study.r.script import forget_edited_scripts
 from simstudy.study.study import Study
 from simstudy.study.truth import Truth, by_label, distance_label
 
@@ -58,6 +59,7 @@ def make_plan(
         "fits", sum(len(x) * count for grid in grids for x, count in zip(grid, counts, strict=True))
     )
     run_setup(model.setup)
+    forget_edited_scripts()
     files = _digests_of(declared_files(study.input_paths))
     fingerprint = StudyFingerprint(model)
     truths = [] if model.truth_of_data else in_each_scenario(model, "truth", model.truth, timeout)
@@ -105,6 +107,7 @@ def make_plan(
                 "python": platform.python_version(),
                 "simstudy": installed_version("simstudy"),
                 **fingerprint.versions(),
+                **fingerprint.findings.r_versions,
             },
         },
     )

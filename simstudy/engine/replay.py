@@ -18,6 +18,7 @@ from simstudy.engine.process.setup import run_setup
 from simstudy.engine.work import Fits
 from simstudy.study.design import select
 from simstudy.study.errors import StudyError, require_known, whole_number
+from simstudy.study.r.script import forget_edited_scripts
 from simstudy.study.study import Study
 
 
@@ -82,6 +83,7 @@ def replay(
     if variant is not None:
         require_known("variant", [variant], variants)
     run_setup(model.setup)
+    forget_edited_scripts()
     fingerprint = StudyFingerprint(model)
     state = GlobalState(fingerprint.held, fingerprint.settings)
     scenario, caller = Scenario(model, seed, found[0]), Caller(Guard(state, is_needed=True), marker_in())

@@ -12,6 +12,7 @@ from simstudy.study.estimate import Curve
 from simstudy.study.limits import LIMITS
 from simstudy.study.names import LONE_ESTIMAND
 from simstudy.study.pandas_labels import axis_labels
+from simstudy.study.r.returns import labelled
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ def _require_moderate_size(where: str, given: Any) -> None:
 def read_truth(given: Any, what: str = "truth") -> Truth:
     is_named = isinstance(given, Mapping)
     named = given if is_named else {} if given is None else {LONE_ESTIMAND: given}
+    named = {name: labelled(value) for name, value in named.items()}
     values: dict[str, np.ndarray | None] = {}
     curves = {}
     for name, value in named.items():

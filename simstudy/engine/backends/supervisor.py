@@ -18,11 +18,11 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from simstudy.engine.backends import worker
 from simstudy.engine.backends.shipping import Shipment
 from simstudy.engine.execute.binding import number_of_fits
-from simstudy.engine.execute.global_state import ONE_THREAD
 from simstudy.engine.process.marker import MARKER_BYTES, Position, marker_in
 from simstudy.engine.work import Batch, Fault, Outcome, Task
 from simstudy.store.chunk import CRASH, TIMEOUT
 from simstudy.study.errors import StudyError
+from simstudy.study.threads import ONE_THREAD
 
 # Frees the processes on a cluster that outlives a killed driver.
 _IDLE_SECONDS = 120

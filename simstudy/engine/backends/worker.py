@@ -15,6 +15,7 @@ from simstudy.engine.process.marker import RESTARTS, marker_in
 from simstudy.engine.work import Outcome, Task
 from simstudy.study.errors import StudyError
 from simstudy.study.notices import user_traceback
+from simstudy.study.r.script import Script
 
 _state: dict[str, Any] = {}
 
@@ -53,7 +54,7 @@ def run(task: Task, study_number: int, shipment: Shipment | None) -> Outcome | N
 
 
 def _watch(marker: Any, timeout: float) -> None:
-    """Keep imports and Numba's compiling off a fit's clock."""
+    """Keep imports, Numba's compiling and R's start off a fit's clock."""
     main = threading.main_thread().ident or 0
     while True:
         time.sleep(min(0.5, timeout / 5))
@@ -64,6 +65,8 @@ def _watch(marker: Any, timeout: float) -> None:
 def _is_preparing(frame: FrameType | None) -> bool:
     while frame is not None:
         if str(frame.f_globals.get("__name__")).startswith(("importlib.", "numba.")):
+            return True
+        if frame.f_code is Script.start.__code__:
             return True
         frame = frame.f_back
     return False

@@ -15,18 +15,7 @@ from threadpoolctl import ThreadpoolController
 from simstudy.engine.process.accelerate import one_accelerate_thread
 from simstudy.engine.process.settings import Settings
 from simstudy.study.seeds import GENERATOR_TYPES, GLOBAL_GENERATORS, HashedSeed
-
-# More threads change the last bits, and cost many times the CPU beside other workers.
-ONE_THREAD = dict.fromkeys(
-    [
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "BLIS_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-    ],
-    "1",
-)
+from simstudy.study.threads import ONE_THREAD
 
 
 class GlobalState:

@@ -36,6 +36,7 @@ from simstudy.engine.fingerprint.libraries import (
     library_versions,
 )
 from simstudy.store.files import file_digest
+from simstudy.study.r.function import RFunction
 from simstudy.study.seeds import GENERATOR_TYPES, GLOBAL_GENERATORS
 
 _PLAIN = (type(None), bool, int, float, complex, bytes, range, type(...))
@@ -76,6 +77,7 @@ class Fingerprint:
         self._references: list[int] = []
         self._readings: list[Reading] = []
         self._words: set[str] = set()
+        self._r_versions: dict[str, str] = {}
 
     def add(self, name: str, thing: Any) -> None:
         try:
@@ -109,7 +111,7 @@ class Fingerprint:
             installed = parts.get(f"library {name}")
             if isinstance(loaded, str) and installed and not installed.startswith(loaded):
                 parts[f"library {name} (as imported)"] = loaded
-        return parts
+        return parts | {f"library {name}": version for name, version in sorted(self._r_versions.items())}
 
     def digest(self) -> str:
         """Of the whole. A variable's name counts only if something could find the variable by it."""
@@ -332,6 +334,17 @@ class Fingerprint:
             f"{kind.__module__}.{kind.__qualname__}", id(kind), lambda: self._tokens(kind.__bases__, members)
         )
 
+    def _r_function(self, function: RFunction) -> str:
+        found, file = function.description, Path(function.script.path).name
+        self.findings.r_versions |= found.versions
+        self._r_versions |= found.versions
+        # The function itself comes first, so that its own name does not count.
+        for name in sorted(found.parts, key=lambda name: (name != function.name, name)):
+            self._part(
+                f"{name} in {file}", (function.script, name), functools.partial(str, found.parts[name])
+            )
+        return f"R function {found.parts[function.name]}"
+
     def _note_cache(self, cached: Any) -> None:
         if str(vars(cached).get("__module__")).startswith("simstudy."):
             return
@@ -343,6 +356,8 @@ class Fingerprint:
 
     def _object(self, thing: Any) -> str:
         kind = type(thing)
+        if isinstance(thing, RFunction):
+            return self._r_function(thing)
         if isinstance(thing, MethodType):
             return self._tokens(thing.__func__, thing.__self__)
         if isinstance(thing, property):

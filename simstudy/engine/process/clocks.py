@@ -3,18 +3,20 @@
 import sys
 from time import perf_counter, process_time
 
+from simstudy.study.r.function import seconds_in_r
+
 if sys.platform != "win32":
     import resource
 
 
 def cpu_time() -> float:
-    """The CPU time of this process, and of the subprocesses that it has waited for.
+    """The CPU time of this process, of its calls to R, and of the subprocesses that it has waited for.
 
     On Windows it is the wall time: there the CPU clock ticks every 15.6 ms, and most fits would take 0 s.
     """
     if sys.platform != "win32":
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return process_time() + children.ru_utime + children.ru_stime
+        return process_time() + children.ru_utime + children.ru_stime + seconds_in_r()
     return perf_counter()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from simstudy.study.errors import StudyError, require_known, unknown
 from simstudy.study.functions.copies import bind
 from simstudy.study.functions.marks import without_marks
+from simstudy.study.r.function import RFunction
 
 _Parameter = inspect.Parameter
 _BY_NAME_ONLY = (_Parameter.KEYWORD_ONLY, _Parameter.VAR_KEYWORD)
@@ -47,6 +48,8 @@ def arguments_of(who: str, function: Any, first: str | None, positional: int = 1
     if not callable(function):
         raise StudyError(f"{who} must be a function, not {function!r}")
     function = without_marks(function)
+    if (in_r := _r_arguments(who, function, first, positional)) is not None:
+        return in_r
     if isinstance(function, functools.partial):  # without any __wrapped__, which would hide its arguments
         function = functools.partial(function.func, *function.args, **function.keywords)
     try:
@@ -63,6 +66,27 @@ def arguments_of(who: str, function: Any, first: str | None, positional: int = 1
         required=tuple(p.name for p in named if p.default is _Parameter.empty),
         defaults={p.name: p.default for p in named if p.default is not _Parameter.empty},
         takes_any=any(p.kind is _Parameter.VAR_KEYWORD for p in parameters),
+    )
+
+
+def _r_arguments(who: str, function: Any, first: str | None, positional: int) -> Arguments | None:
+    """None unless the function is R's. Its names need not be Python's: ``lambda`` and
+    ``n.boot`` are usual."""
+    fixed: dict[str, Any] = {}
+    while isinstance(function, functools.partial) and not function.args:
+        function, fixed = without_marks(function.func), function.keywords | fixed
+    if not isinstance(function, RFunction):
+        return None
+    names = [name for name in function.arguments if name != "rng"]  # R is seeded, and needs no generator
+    if first not in (None, "rng"):
+        if not names:
+            raise StudyError(f"{who} must take {first} as its first argument")
+        names = [name for place, name in enumerate(names) if place >= positional or name == "..."]
+    defaults = {**function.defaults, **fixed}
+    return Arguments(
+        required=tuple(name for name in names if name not in defaults and name != "..."),
+        defaults={name: value for name, value in defaults.items() if name in names or name in fixed},
+        takes_any="..." in names,
     )
 
 

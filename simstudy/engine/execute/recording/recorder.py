@@ -18,11 +18,12 @@ from simstudy.engine.execute.recording.returns import (
     shape_of,
 )
 from simstudy.store.chunk import ERROR, MISSING, OK, VALUE
-from simstudy.study.errors import unknown
+from simstudy.study.errors import StudyError, unknown
 from simstudy.study.estimate import Estimate
 from simstudy.study.names import LONE_ESTIMAND
 from simstudy.study.notices import user_traceback
 from simstudy.study.pandas_labels import text_index
+from simstudy.study.r.returns import FROM_R, fit_from_r
 from simstudy.study.truth import Truth
 
 _LONGEST_MESSAGE = 500
@@ -98,6 +99,11 @@ class Recorder:
             self._number_views = (record.fields["estimate"].data, errors, *(array.data for array in arrays))
 
     def put(self, slot: Slot, returned: Any) -> None:
+        if type(returned) in FROM_R:
+            try:
+                returned = fit_from_r(returned, self.truth.values if self.truth.is_named else ())
+            except StudyError as error:
+                raise Malformed(str(error)) from None
         if type(returned) is Estimate and self._lone and not self._is_by_label:
             self._put(slot, self._lone, returned)
         elif isinstance(returned, Mapping):

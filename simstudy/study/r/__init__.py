@@ -1,0 +1,1 @@
+"""Functions written in R. Each R file runs in an R process of its own."""
