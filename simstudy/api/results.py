@@ -8,6 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pandas as pd
+import xarray as xr
+
 from simstudy.report.automatic import automatic_tables
 from simstudy.report.figures.catalogue import plot_for, read_figure_request
 from simstudy.report.figures.drawing import figure_of
@@ -17,8 +21,14 @@ from simstudy.report.named_requests import check_requests
 from simstudy.report.requests import read_table_request
 from simstudy.report.tables.published import comparison_tables, verdict_text
 from simstudy.report.tables.table import Table
-from simstudy.results.grids import Grids
+from simstudy.results.contrasts.compare import compare
+from simstudy.results.contrasts.effects import effects
+from simstudy.results.contrasts.paired import Contrasts
+from simstudy.results.frame import to_frame
+from simstudy.results.grids import Grids, Levels
+from simstudy.results.problems import problem_frame
 from simstudy.results.replications import Replications
+from simstudy.results.slabs import Options
 from simstudy.store.store import open_run
 from simstudy.study.errors import StudyError
 from simstudy.study.notices import tell
@@ -71,6 +81,159 @@ class Results(Grids):
             f"{self.table()._repr_html_()}<pre>{said}</pre>"
             "<p><small>Next: .summary(), .best(), .table(), .plot(), .report()</small></p></div>"
         )
+
+    def compare(
+        self,
+        a: str | Levels,
+        b: str | Levels,
+        measure: str = "mse",
+        *,
+        by: str | None = None,
+        level: float | None = None,
+        reference: str | None = None,
+        common: bool = False,
+        null_scenario: Levels | None = None,
+        **where: Any,
+    ) -> xr.Dataset:
+        """The difference and the ratio of a measure between two sides, with paired errors.
+
+        Parameters
+        ----------
+        a, b
+            A variant, an estimator at its best tuning, or a dict of levels such as ``{"n": 50}`` or
+            ``{"variant": "ols", "n": 50}``. The sides are matched in all that neither names.
+        measure
+            Any measure, your own too. The name of a loss stands for its mean.
+        by
+            What the best tuning is chosen by, as for `best`.
+        level, reference, common, null_scenario
+            As for `summary`.
+        **where
+            Levels to keep, of factors, ``variant`` or ``estimand``.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``difference`` (a less b) and ``ratio`` (a over b), each with its ``_mcse``, and each side's
+            value, variant and counts. Errors are paired within a scenario, and across the factors that have
+            common random numbers.
+
+        Examples
+        --------
+        >>> import simstudy as ss
+        >>> fits = {"mean": np.mean, "median": np.median}
+        >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
+        >>> results = ss.run(study, reps=400, backend="serial")
+        >>> gain = results.compare("mean", "median", "mse").sel(n=20)
+        >>> bool(gain.difference < -2 * gain.difference_mcse)
+        True
+        """
+        options = self.options(level, reference, common, by, null_scenario)
+        contrasts, where = self._contrasts_of(measure, options, where)
+        return compare(contrasts, self._summaries.rule(options.by), a, b, where)
+
+    def effects(
+        self,
+        measure: str = "mse",
+        *,
+        log: bool = False,
+        best: bool | None = None,
+        by: str | None = None,
+        level: float | None = None,
+        reference: str | None = None,
+        common: bool = False,
+        null_scenario: Levels | None = None,
+        **where: Any,
+    ) -> pd.DataFrame:
+        """How much of a measure's variation each factor, the method and each two-way interaction explains.
+
+        Parameters
+        ----------
+        measure
+            Any measure, your own too. The name of a loss stands for its mean.
+        log
+            Split up the measure's logarithm, on which factors that multiply it do not interact.
+        best
+            Whether a method is an estimator at its best tuning, or each variant. By default the first, if
+            there is a truth to tune by.
+        by
+            What the best tuning is chosen by, as for `best`.
+        level, reference, common, null_scenario
+            As for `summary`.
+        **where
+            Levels to keep, of factors, ``variant`` or ``estimand``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each estimand a row a term, then ``residual`` and ``total``. ``share`` is the term's share of
+            the sum of squares over the cells, and ``share_mcse`` its error. ``noise`` is the share that
+            Monte Carlo noise alone would give the term.
+
+        Examples
+        --------
+        >>> import simstudy as ss
+        >>> fits = {"mean": np.mean, "median": np.median}
+        >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
+        >>> results = ss.run(study, reps=400, backend="serial")
+        >>> results.effects("mse").index.tolist()
+        ['n', 'method', 'n:method', 'residual', 'total']
+        """
+        options = self.options(level, reference, common, by, null_scenario)
+        contrasts, where = self._contrasts_of(measure, options, where)
+        if best is None:
+            best = bool(np.isfinite(contrasts.summary.mse.values).any())
+        return effects(contrasts, self._summaries.rule(options.by), best, log, where)
+
+    def _contrasts_of(
+        self, measure: str, options: Options, where: Levels
+    ) -> tuple[Contrasts, dict[str, Any]]:
+        variable, where = self.variable_for(measure, self._summaries.whole(options), where)
+        return self._summaries.contrasts(variable, options), where
+
+    def to_frame(self, **where: Any) -> pd.DataFrame:
+        """The replications themselves.
+
+        Parameters
+        ----------
+        **where
+            Levels to keep, of factors, ``variant``, ``estimator``, tuning parameters or ``estimand``. An
+            estimator's name stands for all its variants, and a vector's for all its entries.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each fit and estimand.
+
+        Examples
+        --------
+        >>> import simstudy as ss
+        >>> fits = {"mean": np.mean, "median": np.median}
+        >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
+        >>> results = ss.run(study, reps=400, backend="serial")
+        >>> len(results.to_frame(n=20, variant="mean"))
+        400
+        """
+        return to_frame(self.replications, where, self.options().level)
+
+    def failures(self) -> pd.DataFrame:
+        """The fits that failed or warned.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Their count by scenario, variant and status, the first message, and how to replay that fit.
+
+        Examples
+        --------
+        >>> import simstudy as ss
+        >>> fits = {"mean": np.mean, "median": np.median}
+        >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
+        >>> results = ss.run(study, reps=400, backend="serial")
+        >>> len(results.failures())
+        0
+        """
+        return problem_frame(self.manifest, self.problems)
 
     def table(self, measures: str | Sequence[str] | None = None, **request: Any) -> Table:
         """A table of measures, each with its Monte Carlo error. With no arguments, the headline table.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from simstudy.report.numbers import counted
 from simstudy.results.grids import Grids
-from simstudy.results.problems import Problem
+from simstudy.results.problems import Problem, replay_command
 from simstudy.store.manifest import Manifest
 from simstudy.study.design import describe
 
@@ -33,7 +33,7 @@ def problem_lines(grids: Grids) -> Iterator[str]:
         how_many = f"{count:,} of {wanted[estimator]:,} fits"
         yield f"{estimator}: {how_many} {what}. First, at {where}: {first.message}"
         if status != "warning":
-            yield f"  {grids.replay_command(first)}"
+            yield f"  {replay_command(grids.manifest, first)}"
 
 
 def status_rows(grids: Grids) -> list[list[str]]:

@@ -1,14 +1,12 @@
-"""Everything that can be read from a run's replications."""
+"""The grids of a run, each computed once. Tables, figures and checks all read these."""
 
 import dataclasses
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from simstudy.measures.record import Measure
@@ -16,13 +14,10 @@ from simstudy.results.best import with_cross_fitted_mse
 from simstudy.results.catalogue import measures_of, record_of
 from simstudy.results.checks.verdicts import Verdict, judge
 from simstudy.results.contrasts.cautions import caution_lines, edge_lines, swapped_limits
-from simstudy.results.contrasts.compare import compare
-from simstudy.results.contrasts.effects import effects
 from simstudy.results.contrasts.null_scenarios import read_null_scenario
-from simstudy.results.contrasts.paired import CellKey, Contrasts
+from simstudy.results.contrasts.paired import CellKey
 from simstudy.results.contrasts.summaries import Summaries
 from simstudy.results.curves import curve_grid
-from simstudy.results.frame import to_frame
 from simstudy.results.own_measures import OwnMeasures
 from simstudy.results.problems import Problem, find_problems
 from simstudy.results.replications import Replications
@@ -251,109 +246,6 @@ class Grids:
             grid, self.options(grid.attrs["level"], grid.attrs["reference"], common, by)
         )
 
-    def compare(
-        self,
-        a: str | Levels,
-        b: str | Levels,
-        measure: str = "mse",
-        *,
-        by: str | None = None,
-        level: float | None = None,
-        reference: str | None = None,
-        common: bool = False,
-        null_scenario: Levels | None = None,
-        **where: Any,
-    ) -> xr.Dataset:
-        """The difference and the ratio of a measure between two sides, with paired errors.
-
-        Parameters
-        ----------
-        a, b
-            A variant, an estimator at its best tuning, or a dict of levels such as ``{"n": 50}`` or
-            ``{"variant": "ols", "n": 50}``. The sides are matched in all that neither names.
-        measure
-            Any measure, your own too. The name of a loss stands for its mean.
-        by
-            What the best tuning is chosen by, as for `best`.
-        level, reference, common, null_scenario
-            As for `summary`.
-        **where
-            Levels to keep, of factors, ``variant`` or ``estimand``.
-
-        Returns
-        -------
-        xarray.Dataset
-            ``difference`` (a less b) and ``ratio`` (a over b), each with its ``_mcse``, and each side's
-            value, variant and counts. Errors are paired within a scenario, and across the factors that have
-            common random numbers.
-
-        Examples
-        --------
-        >>> import simstudy as ss
-        >>> fits = {"mean": np.mean, "median": np.median}
-        >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
-        >>> results = ss.run(study, reps=400, backend="serial")
-        >>> gain = results.compare("mean", "median", "mse").sel(n=20)
-        >>> bool(gain.difference < -2 * gain.difference_mcse)
-        True
-        """
-        options = self.options(level, reference, common, by, null_scenario)
-        contrasts, where = self._contrasts_of(measure, options, where)
-        return compare(contrasts, self._summaries.rule(options.by), a, b, where)
-
-    def effects(
-        self,
-        measure: str = "mse",
-        *,
-        log: bool = False,
-        best: bool | None = None,
-        by: str | None = None,
-        level: float | None = None,
-        reference: str | None = None,
-        common: bool = False,
-        null_scenario: Levels | None = None,
-        **where: Any,
-    ) -> pd.DataFrame:
-        """How much of a measure's variation each factor, the method and each two-way interaction explains.
-
-        Parameters
-        ----------
-        measure
-            Any measure, your own too. The name of a loss stands for its mean.
-        log
-            Split up the measure's logarithm, on which factors that multiply it do not interact.
-        best
-            Whether a method is an estimator at its best tuning, or each variant. By default the first, if
-            there is a truth to tune by.
-        by
-            What the best tuning is chosen by, as for `best`.
-        level, reference, common, null_scenario
-            As for `summary`.
-        **where
-            Levels to keep, of factors, ``variant`` or ``estimand``.
-
-        Returns
-        -------
-        pandas.DataFrame
-            For each estimand a row a term, then ``residual`` and ``total``. ``share`` is the term's share of
-            the sum of squares over the cells, and ``share_mcse`` its error. ``noise`` is the share that
-            Monte Carlo noise alone would give the term.
-
-        Examples
-        --------
-        >>> import simstudy as ss
-        >>> fits = {"mean": np.mean, "median": np.median}
-        >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
-        >>> results = ss.run(study, reps=400, backend="serial")
-        >>> results.effects("mse").index.tolist()
-        ['n', 'method', 'n:method', 'residual', 'total']
-        """
-        options = self.options(level, reference, common, by, null_scenario)
-        contrasts, where = self._contrasts_of(measure, options, where)
-        if best is None:
-            best = bool(np.isfinite(contrasts.summary.mse.values).any())
-        return effects(contrasts, self._summaries.rule(options.by), best, log, where)
-
     def variable_for(self, measure: str, summary: xr.Dataset, where: Levels) -> tuple[str, dict[str, Any]]:
         """The summary's variable that a name stands for, and ``where``, to which a loss adds its estimand."""
         if measure == "adjusted_power" and measure not in summary:
@@ -365,12 +257,6 @@ class Grids:
         if self.measure(measure).ratio_of and not summary.attrs["reference"]:
             raise StudyError(f"{measure} needs a reference")
         return measure, dict(where)
-
-    def _contrasts_of(
-        self, measure: str, options: Options, where: Levels
-    ) -> tuple[Contrasts, dict[str, Any]]:
-        variable, where = self.variable_for(measure, self._summaries.whole(options), where)
-        return self._summaries.contrasts(variable, options), where
 
     def difference_errors(
         self, measure: str, firsts: Sequence[CellKey], seconds: Sequence[CellKey], **options: Any
@@ -414,31 +300,6 @@ class Grids:
         """
         return curve_grid(self.replications, name, self.options(level).level)
 
-    def to_frame(self, **where: Any) -> pd.DataFrame:
-        """The replications themselves.
-
-        Parameters
-        ----------
-        **where
-            Levels to keep, of factors, ``variant``, ``estimator``, tuning parameters or ``estimand``. An
-            estimator's name stands for all its variants, and a vector's for all its entries.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each fit and estimand.
-
-        Examples
-        --------
-        >>> import simstudy as ss
-        >>> fits = {"mean": np.mean, "median": np.median}
-        >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
-        >>> results = ss.run(study, reps=400, backend="serial")
-        >>> len(results.to_frame(n=20, variant="mean"))
-        400
-        """
-        return to_frame(self.replications, where, self.options().level)
-
     @cached_property
     def cautions(self) -> list[str]:
         """What to know before trusting the measures: wild values, empty sets, tunings on a grid's edge."""
@@ -466,43 +327,5 @@ class Grids:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        """The failed fits and the warnings, grouped. `failures` has them as a frame."""
+        """The failed fits and the warnings, grouped."""
         return list(find_problems(self.replications))
-
-    def failures(self) -> pd.DataFrame:
-        """The fits that failed or warned.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Their count by scenario, variant and status, the first message, and how to replay that fit.
-
-        Examples
-        --------
-        >>> import simstudy as ss
-        >>> fits = {"mean": np.mean, "median": np.median}
-        >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
-        >>> results = ss.run(study, reps=400, backend="serial")
-        >>> len(results.failures())
-        0
-        """
-        rows = [
-            [*self.manifest.scenarios[p.scenario].keys.values(), *p[2:], self.replay_command(p)]
-            for p in self.problems
-        ]
-        return pd.DataFrame(rows, columns=[*self.manifest.levels, *Problem._fields[2:], "replay"])
-
-    def replay_command(self, problem: Problem) -> str:
-        """A shell command if the run came from a config, and Python otherwise."""
-        keys = self.manifest.scenarios[problem.scenario].keys
-        if self.manifest.command:
-            levels = [f"--at={name}={key}" for name, key in keys.items()]
-            fit = [f"--variant={problem.variant}", f"--rep={problem.rep}"]
-            return shlex.join(["simstudy", "replay", *self.manifest.command, *fit, *levels])
-        if not self.manifest.estimators[problem.estimator].code:
-            return ""  # made elsewhere
-        where = repr(
-            {name: str(key) if key in (float("inf"), -float("inf")) else key for name, key in keys.items()}
-        )
-        seed = self.manifest.seed
-        return f"ss.replay(study, {problem.variant!r}, rep={problem.rep}, seed={seed}, where={where})"

@@ -1,12 +1,15 @@
-"""Failed fits and warnings, grouped."""
+"""Failed fits and warnings, grouped, and the commands that make them again."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from simstudy.results.replications import TILES_A_LOAD, Draws, Replications, slabs
 from simstudy.store.chunk import MISSING, OK, STATUSES, TEST_ONLY, Chunk
+from simstudy.store.manifest import Manifest
 from simstudy.study.design import variant_label
 
 
@@ -54,3 +57,28 @@ def _of_point(draws: Draws, point: int) -> Iterator[tuple[str, int, int, str]]:
         yield STATUSES[code], len(reps), int(reps[0]), draws.message(point, reps[0])
     if (warning := draws.get("warning")) is not None and len(reps := np.flatnonzero(warning[point, 0] >= 0)):
         yield "warning", len(reps), int(reps[0]), draws.texts[warning[point, 0, reps[0]]]
+
+
+def problem_frame(manifest: Manifest, problems: Sequence[Problem]) -> pd.DataFrame:
+    """A row for each, with its scenario's levels and how to replay its first fit."""
+    rows = [
+        [*manifest.scenarios[problem.scenario].keys.values(), *problem[2:], replay_command(manifest, problem)]
+        for problem in problems
+    ]
+    return pd.DataFrame(rows, columns=[*manifest.levels, *Problem._fields[2:], "replay"])
+
+
+def replay_command(manifest: Manifest, problem: Problem) -> str:
+    """A shell command if the run came from a config, and Python otherwise."""
+    keys = manifest.scenarios[problem.scenario].keys
+    if manifest.command:
+        levels = [f"--at={name}={key}" for name, key in keys.items()]
+        fit = [f"--variant={problem.variant}", f"--rep={problem.rep}"]
+        return shlex.join(["simstudy", "replay", *manifest.command, *fit, *levels])
+    if not manifest.estimators[problem.estimator].code:
+        return ""  # made elsewhere
+    where = repr(
+        {name: str(key) if key in (float("inf"), -float("inf")) else key for name, key in keys.items()}
+    )
+    seed = manifest.seed
+    return f"ss.replay(study, {problem.variant!r}, rep={problem.rep}, seed={seed}, where={where})"

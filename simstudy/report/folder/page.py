@@ -16,6 +16,7 @@ from simstudy.report.tables.published import comparison_tables, count_lines, ver
 from simstudy.report.tables.table import PAGE, Table
 from simstudy.report.templating import environment
 from simstudy.results.grids import Grids
+from simstudy.results.problems import replay_command
 from simstudy.study.design import describe
 from simstudy.study.privacy import publishable
 
@@ -66,7 +67,7 @@ def page(grids: Grids, tables: Mapping[str, Table], figures: Sequence[Drawn], no
             (
                 problem._replace(message=publishable(problem.message)),
                 describe(publishable(manifest.scenarios[problem.scenario].keys)),
-                _publishable_command(grids.replay_command(problem)),
+                _publishable_command(replay_command(grids.manifest, problem)),
             )
             for problem in problems[:_MOST_PROBLEMS]
         ],
