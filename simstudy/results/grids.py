@@ -15,7 +15,7 @@ from simstudy.results.catalogue import measures_of, record_of
 from simstudy.results.checks.verdicts import Verdict, judge
 from simstudy.results.contrasts.cautions import caution_lines, edge_lines, swapped_limits
 from simstudy.results.contrasts.null_scenarios import read_null_scenario
-from simstudy.results.contrasts.paired import CellKey
+from simstudy.results.contrasts.paired import CellKey, Contrasts
 from simstudy.results.contrasts.summaries import Summaries
 from simstudy.results.curves import curve_grid
 from simstudy.results.own_measures import OwnMeasures
@@ -323,7 +323,10 @@ class Grids:
             summary = self.shared_summary(reference, level)
             return self.at_best(summary) if is_at_best else summary
 
-        return judge(self.replications, grid)
+        def contrasts(reference: str | None, level: float, measure: str) -> Contrasts:
+            return self._summaries.contrasts(measure, self.options(level, reference))
+
+        return judge(self.replications, grid, contrasts)
 
     @cached_property
     def problems(self) -> list[Problem]:

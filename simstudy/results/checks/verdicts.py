@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from simstudy.measures.record import Measure
 from simstudy.results.axes import Axes
 from simstudy.results.catalogue import record_of
 from simstudy.results.checks.agreement import FEWEST_REPS, Simulated, z_limit, z_score
+from simstudy.results.checks.tails import Tails, families_of
+from simstudy.results.contrasts.paired import CellKey, Contrasts
 from simstudy.results.picking import matching
 from simstudy.results.replications import Replications
 from simstudy.results.summary import is_in_design
@@ -21,6 +23,8 @@ from simstudy.store.manifest import Manifest
 from simstudy.study.claims import Published
 from simstudy.study.design import describe
 from simstudy.study.levels import identity
+
+HEAVY_TAILS = "the tails are so heavy that a few extreme replications could explain the gap"
 
 
 class Location(NamedTuple):
@@ -86,17 +90,26 @@ class Verdict:
 
 
 def judge(
-    replications: Replications, summary_at: Callable[[str | None, float, bool], xr.Dataset]
+    replications: Replications,
+    summary_at: Callable[[str | None, float, bool], xr.Dataset],
+    contrasts_at: Callable[[str | None, float, str], Contrasts],
 ) -> list[Verdict]:
-    """A verdict for each published value. ``summary_at`` takes the reference, the level and ``at_best``."""
+    """A verdict for each published value.
+
+    Both functions take the reference and the level; then one takes ``at_best``, and the other a measure.
+    """
     manifest = replications.manifest
-    finder = _CellFinder(manifest, summary_at)
+    finder = _CellFinder(manifest, summary_at, contrasts_at)
     found = []
     for entry in manifest.published:
         claim = Published(**entry)
         claim = replace(claim, level=claim.level or replications.usual_level)
         found.append(finder.look_up(claim))
-    return _decide(manifest, found)
+    verdicts = _decide(manifest, found)
+    for index, verdict in enumerate(verdicts):
+        if verdict.verdict == "differs" and finder.has_heavy_tails(verdict):
+            verdicts[index] = replace(verdict, verdict="inconclusive", z=math.nan, note=HEAVY_TAILS)
+    return verdicts
 
 
 def shown_in(
@@ -176,11 +189,16 @@ class _CellFinder:
     """Looks up claims in a run's grids. A table names each level many times, so the answers are kept."""
 
     def __init__(
-        self, manifest: Manifest, summary_at: Callable[[str | None, float, bool], xr.Dataset]
+        self,
+        manifest: Manifest,
+        summary_at: Callable[[str | None, float, bool], xr.Dataset],
+        contrasts_at: Callable[[str | None, float, str], Contrasts],
     ) -> None:
         self.manifest, self.summary_at = manifest, summary_at
+        self.tails_for = cache(lambda reference, level: Tails(partial(contrasts_at, reference, level)))
         axes = Axes(manifest)
         self.cells, self.shape = np.array(axes.cells), axes.shape
+        self.scenario_at = axes.scenario_at
         self.methods = list(dict.fromkeys(axes.methods))
         self.grid_for = cache(self._grid_for)
         self.scenarios_with = cache(self._scenarios_with)
@@ -214,13 +232,38 @@ class _CellFinder:
         scenarios, columns = scenarios[is_there.any(axis=1)], np.array(columns)[is_there.any(axis=0)]
         if is_there.sum() > 1:
             return Verdict(claim, "ambiguous", note=f"say which {self._open_names(scenarios, len(columns))}")
-        cell = self.cells[scenarios[0]]
-        position = tuple(int(index) for index in np.unravel_index(cell, self.shape))
+        position = self._position(scenarios[0])
         names = (claim.measure, f"{claim.measure}_mcse", record_of(self.manifest, claim.measure).out_of)
         ours = Simulated(
             *(grid.variables[name].values[(*position, row, columns[0])].item() for name in names)
         )
         return _Found(claim, Location(position, method, estimands[columns[0]]), ours)
+
+    def has_heavy_tails(self, verdict: Verdict) -> bool:
+        """Whether a few extreme replications could explain the gap between a published value and ours."""
+        assert verdict.location is not None
+        claim, (position, method, estimand) = verdict.claim, verdict.location
+        reference = claim.reference and self.labels_for(claim.reference)[0]
+        is_at_best = method not in self.manifest.variants
+        grid = self.grid_for(reference, claim.level, is_at_best)
+        place = grid.methods[method], grid.estimands.index(estimand)
+        family = {}
+        for member in map(self._position, self._families[self.scenario_at[position]]):
+            if variant := grid.variables["variant"].values[(*member, *place)] if is_at_best else method:
+                family[member] = CellKey(member, str(variant), estimand)
+        return self.tails_for(reference, claim.level).are_heavy(
+            record_of(self.manifest, claim.measure),
+            family[position],
+            list(family.values()),
+            upwards=claim.value > verdict.ours,
+        )
+
+    @cached_property
+    def _families(self) -> list[list[int]]:
+        return families_of(self.manifest)
+
+    def _position(self, scenario: int) -> tuple[int, ...]:
+        return tuple(int(index) for index in np.unravel_index(self.cells[scenario], self.shape))
 
     def _labels_for(self, name: str) -> list[str]:
         """The methods or the variant that the name stands for, however its numbers are written.
