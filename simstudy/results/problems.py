@@ -1,7 +1,6 @@
 """Failed fits and warnings, grouped, and the commands that make them again."""
 
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from simstudy.results.replications import TILES_A_LOAD, Draws, Replications, sla
 from simstudy.store.chunk import MISSING, OK, STATUSES, TEST_ONLY, Chunk
 from simstudy.store.manifest import Manifest
 from simstudy.study.design import variant_label
+from simstudy.study.notices import shell_command
 
 
 class Problem(NamedTuple):
@@ -68,17 +68,22 @@ def problem_frame(manifest: Manifest, problems: Sequence[Problem]) -> pd.DataFra
     return pd.DataFrame(rows, columns=[*manifest.levels, *Problem._fields[2:], "replay"])
 
 
-def replay_command(manifest: Manifest, problem: Problem) -> str:
-    """A shell command if the run came from a config, and Python otherwise."""
+def replay_command(
+    manifest: Manifest, problem: Problem, shown: Callable[[Any], Any] = lambda text: text
+) -> str:
+    """A shell command if the run came from a config, and Python otherwise.
+
+    ``shown`` changes the arguments before they are quoted.
+    """
     keys = manifest.scenarios[problem.scenario].keys
     if manifest.command:
         levels = [f"--at={name}={key}" for name, key in keys.items()]
         fit = [f"--variant={problem.variant}", f"--rep={problem.rep}"]
-        return shlex.join(["simstudy", "replay", *manifest.command, *fit, *levels])
+        return shell_command(shown(["replay", *manifest.command, *fit, *levels]))
     if not manifest.estimators[problem.estimator].code:
         return ""  # made elsewhere
     where = repr(
         {name: str(key) if key in (float("inf"), -float("inf")) else key for name, key in keys.items()}
     )
     seed = manifest.seed
-    return f"ss.replay(study, {problem.variant!r}, rep={problem.rep}, seed={seed}, where={where})"
+    return shown(f"ss.replay(study, {problem.variant!r}, rep={problem.rep}, seed={seed}, where={where})")

@@ -28,7 +28,7 @@ ESTIMATORS = {
     "mean": mean,
     "median": ss.vectorized(lambda data: np.median(data, axis=1)),
     "shrunk": ss.sweep(shrunk, k=[0.9, 1]),
-    "rare": ss.vectorized(lambda data: 1.0 * (data[:, 0] > 2.6)),
+    "rare": ss.vectorized(lambda data: 1.0 * (data[:, 0] > 2.2)),
 }
 
 
@@ -64,7 +64,7 @@ def test_only_the_exposed_side_of_a_heavy_tailed_cell_is_inconclusive():
         assert (verdict.note == HEAVY_TAILS) == (verdict.verdict == "inconclusive") != verdict.is_compared
 
 
-@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("seed", [1, 3])  # in both, the Monte Carlo errors alone would reject
 def test_a_right_table_with_heavy_tails_passes(seed):
     measures = ["bias", "mse", "empirical_se", "model_se"]
     theirs = run(seed + 10).summary()[measures].sel(variant="mean").squeeze().to_dataframe()

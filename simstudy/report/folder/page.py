@@ -3,7 +3,6 @@
 import base64
 import html
 import re
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from simstudy.report.templating import environment
 from simstudy.results.grids import Grids
 from simstudy.results.problems import replay_command
 from simstudy.study.design import describe
+from simstudy.study.notices import shell_command
 from simstudy.study.privacy import publishable
 
 _MOST_LISTED = 30
@@ -67,7 +67,7 @@ def page(grids: Grids, tables: Mapping[str, Table], figures: Sequence[Drawn], no
             (
                 problem._replace(message=publishable(problem.message)),
                 describe(publishable(manifest.scenarios[problem.scenario].keys)),
-                _publishable_command(replay_command(grids.manifest, problem)),
+                replay_command(manifest, problem, publishable),
             )
             for problem in problems[:_MOST_PROBLEMS]
         ],
@@ -83,11 +83,6 @@ def _publishable_text(found: re.Match[str]) -> str:
     if "/" not in text and "\\" not in text:
         return found[0]
     return found[0] if (public := publishable(text)) == text else html.escape(public)
-
-
-def _publishable_command(command: str) -> str:
-    is_for_shell = command.startswith("simstudy ")
-    return shlex.join(publishable(shlex.split(command))) if is_for_shell else publishable(command)
 
 
 def _listed(things: Iterable[Any]) -> str:
@@ -136,7 +131,7 @@ def _provenance(grids: Grids) -> dict[str, str]:
     if not manifest.provenance:
         return {"origin": "estimates made elsewhere, read by from_frame"}
     return {
-        "command": shlex.join(["simstudy", "run", *publishable(manifest.command)])
+        "command": shell_command(["run", *publishable(manifest.command)])
         if manifest.command
         else "ss.run, in Python",
         "seed": str(manifest.seed),
