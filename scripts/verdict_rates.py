@@ -76,8 +76,9 @@ def rates(design: str, seeds: int, folder: str) -> None:
         is_mismatch = mismatches(values, seed)
         found.update(name for name, cell in moved.items() if is_mismatch[cell])
     print(
-        f"{design}: a right table of {values.size} cells passed in {passed} of {seeds} seeds. A cell moved by "
-        f"{MOVE} combined errors was found in {found['normal']} if normal, and in {found[law]} if {law}.",
+        f"{design}: a right table of {values.size} cells passed in {passed} of {seeds} seeds. "
+        f"A cell moved by {MOVE} combined errors was found in {found['normal']} if normal, "
+        f"and in {found[law]} if {law}.",
         flush=True,
     )
 

@@ -38,8 +38,8 @@ def run(seed, published=()):
 
 
 def claim(value, measure, variant, law, n=80):
-    where = {"n": n, "law": law}
-    return dict(value=value, measure=measure, variant=variant, where=where, reps=1000, source="x", decimals=6)
+    cell = {"measure": measure, "variant": variant, "where": {"n": n, "law": law}}
+    return {"value": value, "reps": 1000, "source": "x", "decimals": 6, **cell}
 
 
 def test_only_the_exposed_side_of_a_heavy_tailed_cell_is_inconclusive():
