@@ -30,7 +30,7 @@ def design_matrix(x: ArrayLike, knots: ArrayLike, degree: int = 3) -> Array:
         raise ValueError(f"a spline's degree cannot be negative, as {degree} is")
     if len(breaks) < 2 or not (np.isfinite(breaks).all() and (np.diff(breaks) > 0).all()):
         raise ValueError(f"knots must be two or more finite, strictly increasing numbers, not {breaks}")
-    return _dense(locate(np.array(x, dtype=float).ravel(), breaks), clamped_basis(breaks, int(degree)))
+    return spline_rows(np.array(x, dtype=float).ravel(), breaks, int(degree)).T
 
 
 @kernel
@@ -117,19 +117,24 @@ def nonzero_splines(location: Location, basis: Array) -> Array:
     order = basis.shape[1]
     values = np.empty((len(offset), order))
     for i in range(len(offset)):
+        k, t = interval[i], offset[i]
         for j in range(order):
             value = 0.0
-            for p in range(order - 1, -1, -1):
-                value = value * offset[i] + basis[interval[i], j, p]
+            for p in range(order - 1, 3, -1):
+                value = value * t + basis[k, j, p]
+            for p in range(3, -1, -1):  # of fixed length, so that it unrolls
+                value = value * t + basis[k, j, p]
             values[i, j] = value
     return values
 
 
 @kernel
-def _dense(location: Location, basis: Array) -> Array:
-    values = nonzero_splines(location, basis)
-    design = np.zeros((len(values), len(basis) + values.shape[1] - 1))
-    for i in range(len(values)):
-        for j in range(values.shape[1]):
-            design[i, location[0][i] + j] = values[i, j]
-    return design
+def spline_rows(x: Array, knots: Array, degree: int) -> Array:
+    """The transpose of ``design_matrix``, for knots that are known to be valid."""
+    location = locate(x, knots)
+    values = nonzero_splines(location, clamped_basis(knots, degree))
+    rows = np.zeros((len(knots) + degree - 1, len(x)))
+    for i in range(len(x)):
+        for j in range(degree + 1):
+            rows[location[0][i] + j, i] = values[i, j]
+    return rows

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from simstudy.estimators._numerics.arrays import Array
-from simstudy.estimators._numerics.splines import design_matrix, knots_of_sorted
+from simstudy.estimators._numerics.splines import design_matrix, knots_of_sorted, spline_rows
+from simstudy.estimators.nonignorable.densities.rows import summing_kernel
 from simstudy.estimators.nonignorable.sample import Sample
 
 MOST_COEFFICIENTS = 500
@@ -66,9 +67,8 @@ def outcome_design(sample: Sample, n_knots: int, degree: int, other_parameters: 
     smooths = []
     for k, basis in enumerate(columns[1 + n_linear :].reshape(len(sample.z), n_basis, -1)):
         knots = term_knots(sample, k, n_knots, degree)
-        basis[:] = design_matrix(sample.z[k], knots, degree)[:, 1:].T
-        smooths.append(Smooth(knots, degree, basis.sum(axis=1) / sample.n))
-        basis -= smooths[-1].means[:, None]
+        basis[:] = spline_rows(sample.z[k], knots, degree)[1:]
+        smooths.append(Smooth(knots, degree, centre(basis, sample.n)))
 
     def complaint(j: int) -> str:
         covariate = j if j < n_linear else n_linear + (j - n_linear) // n_basis
@@ -89,14 +89,13 @@ def response_design(sample: Sample) -> Orthogonal:
 
 
 def term_knots(sample: Sample, k: int, n_knots: int, degree: int) -> Array:
-    ordered = sample.sorted_z[k]
-    distinct = 1 + np.count_nonzero(ordered[1:] > ordered[:-1])
+    distinct = sample.n_distinct[k]
     if distinct <= n_knots + degree:
         raise UnusableDesign(
             f"{sample.Z.describe(k)} has {distinct} distinct values, but a spline of degree {degree} with "
             f"{n_knots} knots needs {n_knots + degree + 1}; use fewer knots, or move it to X"
         )
-    knots = knots_of_sorted(ordered, n_knots)
+    knots = knots_of_sorted(sample.sorted_z[k], n_knots)
     if len(knots) < n_knots + 2:
         raise UnusableDesign(f"ties in {sample.Z.describe(k)} make some of {n_knots} knots equal; use fewer")
     return knots
@@ -104,20 +103,33 @@ def term_knots(sample: Sample, k: int, n_knots: int, degree: int) -> Array:
 
 def _orthogonalise(columns: Array, n_rows: int, unit: float, complaint: Callable[[int], str]) -> Orthogonal:
     """Cholesky QR in place, to a root mean square of ``unit`` over the first ``n_rows``. Row 0 is filled."""
-    columns[0] = unit
-    slopes, first = columns[1:], columns[1:, 0].copy()
-    slopes -= first[:, None]  # leaves a constant column exactly 0, which subtracting a rounded mean may not
-    means = slopes[:, :n_rows].sum(axis=1) / n_rows
-    slopes -= means[:, None]
+    columns[0], slopes = unit, columns[1:]
+    means = centre(slopes, n_rows)
     covariance = slopes[:, :n_rows] @ slopes[:, :n_rows].T / n_rows
     factor, failed_at = lapack.dpotrf(covariance)
-    collinear = ~(factor.diagonal() ** 2 > _UNEXPLAINED * covariance.diagonal())
+    is_independent = factor.diagonal() ** 2 > _UNEXPLAINED * covariance.diagonal()
     if failed_at:
-        collinear[failed_at - 1] = True
-    if collinear.any():
-        raise UnusableDesign(complaint(int(collinear.argmax())))
+        is_independent[failed_at - 1] = False
+    if not is_independent.all():
+        raise UnusableDesign(complaint(int(is_independent.argmin())))
     inverse = unit * lapack.dtrtri(factor)[0]
     to_original = np.zeros((len(columns), len(columns)))
-    to_original[0, 0], to_original[0, 1:], to_original[1:, 1:] = unit, -(first + means) @ inverse, inverse
+    to_original[0, 0], to_original[0, 1:], to_original[1:, 1:] = unit, -means.dot(inverse), inverse
     blas.dtrmm(1.0, inverse, slopes.T, side=1, overwrite_b=True)  # slopes = inverse' slopes, without a copy
     return Orthogonal(columns, to_original)
+
+
+@summing_kernel
+def centre(columns: Array, n_rows: int) -> Array:
+    """Subtract from each column its mean over the first ``n_rows``, and return the means."""
+    means = np.empty(len(columns))
+    for j in range(len(columns)):
+        first, total = columns[j, 0], 0.0
+        for i in range(columns.shape[1]):
+            columns[j, i] -= first  # leaves a constant column exactly 0, which a rounded mean may not
+        for i in range(n_rows):
+            total += columns[j, i]
+        for i in range(columns.shape[1]):
+            columns[j, i] -= total / n_rows
+        means[j] = first + total / n_rows
+    return means

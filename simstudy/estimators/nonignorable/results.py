@@ -13,7 +13,7 @@ from simstudy.estimators.nonignorable.search.scan import build_model
 from simstudy.estimators.nonignorable.sensitivity import Sensitivity, sensitivity
 from simstudy.estimators.nonignorable.widening.extensions import CUBICS, LAW_BLOCKS
 from simstudy.estimators.nonignorable.widening.profile import Profile
-from simstudy.estimators.nonignorable.widening.selection import FORM_OF_BLOCK, LAW_LEVEL, Widening
+from simstudy.estimators.nonignorable.widening.selection import FORM_OF_BLOCK, LEVELS, Widening
 
 # For each form: what the paper's model assumes, and what takes its place.
 FORMS = {
@@ -287,7 +287,7 @@ class NonignorableFit(OutcomeFit):
                 verdict = f"not tested, {self._why_untested()}"
             elif form in self.widened:
                 verdict = f"p = {pvalues[form]:.2g}, widened to {replacement}"
-            elif pvalues[form] < LAW_LEVEL:
+            elif pvalues[form] < LEVELS[form]:
                 verdict = f"p = {pvalues[form]:.2g}, kept: the tails are light, which biases little"
             else:
                 verdict = f"p = {pvalues[form]:.2g}, kept"

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -46,6 +47,7 @@ class Sample:
     x: Array  # (linear terms, n)
     z: Array  # (smooth terms, n)
     sorted_z: Array
+    n_distinct: list[int]  # the number of values of each z
     order: NDArray[np.intp]
     X: Columns | None
     Z: Columns
@@ -54,6 +56,10 @@ class Sample:
     @property
     def family(self) -> Family:
         return _family(self.family_name, self.link)
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return self.family_name in ("bernoulli", "binomial") and bool(self.known.max() == 1)
 
     @property
     def n(self) -> int:
@@ -95,8 +101,9 @@ def read(y: Any, X: Any, Z: Any, family: str, link: str | None, trials: Any, siz
     known = known[order]
     *linear, z = (block.values.take(order, axis=0).T.copy() for block in blocks)
     sorted_z = np.sort(z, axis=1)
+    n_distinct = [1 + int(np.count_nonzero(ordered[1:] > ordered[:-1])) for ordered in sorted_z]
     # The splines' own test of collinearity serves, unless a z has so few values that any curve is possible.
-    if linear and np.count_nonzero(np.diff(sorted_z), axis=1).min() < MOST_DISCRETE_VALUES:
+    if linear and min(n_distinct) <= MOST_DISCRETE_VALUES:
         require_identified(*(replace(block, values=block.values[~missing]) for block in blocks))
     return Sample(
         family_name=family,
@@ -109,6 +116,7 @@ def read(y: Any, X: Any, Z: Any, family: str, link: str | None, trials: Any, siz
         x=linear[0] if linear else np.empty((0, len(values))),
         z=z,
         sorted_z=sorted_z,
+        n_distinct=n_distinct,
         order=order,
         X=blocks[0] if linear else None,
         Z=blocks[-1],

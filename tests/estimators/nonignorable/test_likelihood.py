@@ -130,6 +130,39 @@ def test_a_chance_too_small_for_floats_keeps_its_logarithm():
     assert log_integral(families.POISSON, "probit", 0, 0, 0, 50) == pytest.approx(special.log_ndtr(-50))
 
 
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_the_sum_for_one_trial_is_the_general_one_far_into_the_tails(mechanism):
+    link, rng = MECHANISMS["logistic"], np.random.default_rng(0)
+    eta, u = rng.normal(0, 10, 101), rng.normal(0, 3 if mechanism == "cloglog" else 30, 101)
+    general, binary = ((np.zeros((4, 101)), np.zeros((4, 4, 101))) for _ in range(2))
+    any_trials = rows.missing_rows(families.binomial(link), MECHANISMS[mechanism])
+    one_trial = rows.missing_binary_rows(link, MECHANISMS[mechanism])
+    for alpha in (-4.0, 0.0, 2.5):
+        expected = any_trials(3, eta, u, alpha, 0.4, np.ones(101), (0.0,), np.zeros(2), *general)
+        assert one_trial(3, eta, u, alpha, 0.4, *binary) == pytest.approx(expected, rel=1e-12)
+        for found, sums in zip(binary, general, strict=True):
+            np.testing.assert_allclose(found, sums, rtol=1e-7, atol=1e-7)
+
+
+def test_rows_are_chained_across_blocks_of_any_size():
+    rng, n, n_respondents = np.random.default_rng(0), 2500, 1300
+    blocks = np.array([(rows.ETA, 0, 7), (rows.S, 7, 9), (rows.SKEW, 9, 10), (rows.U, 10, 14)])
+    channels = blocks[:, 0].repeat(blocks[:, 2] - blocks[:, 1])
+    columns, scores, curvatures = (
+        rng.normal(size=(14, n)),
+        rng.normal(size=(6, n)),
+        rng.normal(size=(6, 6, n)),
+    )
+    curvatures += curvatures.swapaxes(0, 1)
+    for channel in (rows.ETA, rows.S, rows.SKEW):
+        curvatures[channel, rows.U, :n_respondents] = curvatures[rows.U, channel, :n_respondents] = 0
+    gradient, information = np.zeros(14), np.zeros((14, 14))
+    rows.chain(columns, blocks, n_respondents, scores, curvatures, gradient, information)
+    np.testing.assert_allclose(gradient, (columns * scores[channels]).sum(axis=1))
+    expected = np.einsum("ji,ki,jki->jk", columns, columns, curvatures[channels][:, channels])
+    np.testing.assert_allclose(-information, expected)
+
+
 def test_a_sum_that_would_be_too_long_rejects_the_step():
     assert log_integral(families.POISSON, "logistic", 30, 0, 1, 0) == -math.inf
     assert log_integral(families.GAUSSIAN, "logistic", 0, 30, 1, 0) == -math.inf

@@ -30,6 +30,8 @@ pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning", "ignore::simstudy.estimators.nonignorable.IdentificationWarning"
 )
 
+POISSON_MEAN = 2.660289  # E(Y) of `simulate`, by quadrature
+
 
 def fit(y, X, Z, family="gaussian", mechanism="logistic", **options):
     return fit_nonignorable(y, X, Z, family=family, mechanism=mechanism, **KNOWN.get(family, {}) | options)
@@ -121,7 +123,7 @@ def test_a_fit_whose_forms_pass_is_the_papers():
 )
 def test_a_wrong_form_is_found_and_mended(form, law):
     data = wrong(form, n=6000)
-    mean = 2.660289 if form == "dispersion" else 0.5
+    mean = POISSON_MEAN if form == "dispersion" else 0.5
     found, paper = fit(*data, n_knots=2), fit(*data, n_knots=2, widen=False)
     assert form in found.widened and found.form_pvalues[form] < 1e-6
     assert not set(found.widened) - {form, "responding"}
@@ -148,6 +150,19 @@ def test_a_wrong_negative_binomial_size_is_estimated():
     found = fit(*simulate(0, 3000, "negative_binomial"), "negative_binomial", size=12.0)
     assert "dispersion" in found.widened
     assert found.dispersion == pytest.approx(3, rel=0.25)
+
+
+def test_an_excess_variance_that_is_hard_to_see_leaves_the_mean_covered():
+    """Testing the dispersion at 1% would cover in 81% of these samples."""
+
+    def draw_y(rng, eta):
+        return rng.poisson(rng.gamma(14, np.exp(eta) / 14))
+
+    fits = (fit(*simulate(seed, 1000, "poisson", draw_y=draw_y), "poisson", n_knots=0) for seed in range(200))
+    lower, upper = np.array([found.mean_conf_int() for found in fits]).T
+    assert np.mean((lower < POISSON_MEAN) & (upper > POISSON_MEAN)) > 0.95 - 2.5 * math.sqrt(
+        0.95 * 0.05 / 200
+    )
 
 
 def test_the_tests_keep_their_size():

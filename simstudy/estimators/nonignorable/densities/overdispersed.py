@@ -3,7 +3,7 @@
     log p(y) = sum over j < y of log(1 + j phi) - log y! + y eta - (y + 1 / phi) log(1 + phi mu)
 
 In this form phi may be 0, which gives the Poisson law. The channel s moves phi, and the ``constants`` are phi
-with its first two derivatives in s. A count's ``statistic`` is its row of ``table``.
+with its first two derivatives in s. A count's ``statistic`` is its column of ``table``.
 """
 
 import math
@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from simstudy.estimators._numerics.arrays import Array
+from simstudy.estimators._numerics.jit import kernel
 from simstudy.estimators.nonignorable.densities.elementary import exp, inlined, log, polynomial
 from simstudy.estimators.nonignorable.densities.families import (
     POISSON,
@@ -31,14 +31,15 @@ _F0, _F1, _F2 = (
 )
 
 
+@kernel
 def table(phi: float, length: int) -> Array:
-    """For y = 0, 1, ...: the terms of log p that are free of eta, and their first two derivatives in phi."""
-    counts = np.arange(float(length))
-    ratios = counts[:-1] / (1 + phi * counts[:-1])
-    sums = np.zeros((length, 3))
-    sums[1:, 0], sums[1:, 1], sums[1:, 2] = np.log1p(phi * counts[:-1]), ratios, -ratios * ratios
-    sums.cumsum(axis=0, out=sums)
-    sums[:, 0] -= special.gammaln(counts + 1)
+    """(3, length). For y = 0, 1, ...: the terms of log p free of eta, and their two derivatives in phi."""
+    sums = np.zeros((3, length))
+    for y in range(1, length):
+        factor = 1 + phi * (y - 1)
+        ratio = (y - 1) / factor
+        sums[0, y] = sums[0, y - 1] + log(factor / y)
+        sums[1, y], sums[2, y] = sums[1, y - 1] + ratio, sums[2, y - 1] - ratio * ratio
     return sums
 
 
@@ -75,7 +76,7 @@ def _grid(eta: float, known: float, constants: Constants, alpha: float, u: float
 @inlined
 def _node(q: int, start: float, step: float, known: float, table: Array) -> tuple[float, Triple, float]:
     y = np.uint64(int(start) + q)
-    return start + q, (table[y, 0], table[y, 1], table[y, 2]), 0.0
+    return start + q, (table[0, y], table[1, y], table[2, y]), 0.0
 
 
 OVERDISPERSED = replace(POISSON, name="overdispersed", density=_density, grid=_grid, node=_node)

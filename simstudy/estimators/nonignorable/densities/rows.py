@@ -102,7 +102,7 @@ def missing_rows(family: Family, mechanism: Mechanism) -> Callable[..., tuple[fl
         for i in range(first, len(eta)):
             row_eta, row_u, row_known = eta[i], u[i], known[i]
             start, step, count = grid(row_eta, row_known, constants, alpha, row_u - alpha * centre, spacing)
-            if not (start + count <= len(table) if counts else count <= _MOST_NODES):
+            if not (start + count <= table.shape[-1] if counts else count <= _MOST_NODES):
                 return -np.inf, -np.inf
             # 1 - F is largest at one end. Dividing by that value keeps the sums from underflowing.
             end = node(0 if alpha > 0 else int(count) - 1, start, step, row_known, table)[0]
@@ -151,10 +151,51 @@ def missing_rows(family: Family, mechanism: Mechanism) -> Callable[..., tuple[fl
     return summing_kernel(specialised(missing, family.name, mechanism.name))
 
 
+@cache
+def missing_binary_rows(link: Mechanism, mechanism: Mechanism) -> Callable[..., tuple[float, float]]:
+    """``missing_rows`` for one trial. With only two nodes, it is the loop over rows that vectorises."""
+    success, failure, survival = link.cdf, link.survival, mechanism.survival
+
+    def missing_binary(
+        first: int, eta: Array, u: Array, alpha: float, centre: float, scores: Array, curvatures: Array
+    ) -> tuple[float, float]:
+        y0, y1 = -centre, 1 - centre
+        log_sums = np.empty(len(eta))
+        for i in range(np.uint64(first), np.uint64(len(eta))):
+            # At y = 0 and at y = 1: p(y) and 1 - F, each with the slope and curvature of its logarithm.
+            p0, p0_exponent, e0, ee0 = failure(eta[i])
+            p1, p1_exponent, e1, ee1 = success(eta[i])
+            q0, q0_exponent, u0, uu0 = survival(alpha * y0 + u[i])
+            q1, q1_exponent, u1, uu1 = survival(alpha * y1 + u[i])
+            exponent0, exponent1 = p0_exponent + q0_exponent, p1_exponent + q1_exponent
+            is_one_larger, smaller = exponent1 > exponent0, exp(-abs(exponent1 - exponent0))
+            w0 = p0 * q0 * (smaller if is_one_larger else 1.0)
+            w1 = p1 * q1 * (1.0 if is_one_larger else smaller)
+            log_sums[i] = log(w0 + w1) + (exponent1 if is_one_larger else exponent0)
+            per = 1 / (w0 + w1)
+            w0, w1 = w0 * per, w1 * per
+            # On two points, Cov[b] is w0 w1 times the outer product of b's difference.
+            both, e, v, a = w0 * w1, e1 - e0, u1 - u0, u1 * y1 - u0 * y0
+            scores[ETA, i], scores[U, i] = w0 * e0 + w1 * e1, w0 * u0 + w1 * u1
+            scores[ALPHA, i] = w0 * u0 * y0 + w1 * u1 * y1
+            curvatures[ETA, ETA, i] = w0 * ee0 + w1 * ee1 + both * e * e
+            curvatures[ETA, U, i], curvatures[ETA, ALPHA, i] = both * e * v, both * e * a
+            curvatures[U, U, i] = w0 * uu0 + w1 * uu1 + both * v * v
+            curvatures[U, ALPHA, i] = w0 * uu0 * y0 + w1 * uu1 * y1 + both * v * a
+            curvatures[ALPHA, ALPHA, i] = w0 * uu0 * y0 * y0 + w1 * uu1 * y1 * y1 + both * a * a
+        total = least = 0.0
+        for i in range(first, len(eta)):
+            total, least = total + log_sums[i], min(least, log_sums[i])
+        return total, least
+
+    # Without reordering: a weight of 0 must meet a huge slope before that is squared.
+    return kernel(specialised(missing_binary, link.name, mechanism.name), fastmath={"contract"})
+
+
 @summing_kernel
 def chain(
     columns: Array,
-    channels: NDArray[np.int64],
+    blocks: NDArray[np.int64],
     n_respondents: int,
     scores: Array,
     curvatures: Array,
@@ -163,24 +204,49 @@ def chain(
 ) -> None:
     """Add the rows up into the gradient and minus the Hessian of the parameters.
 
-    ``columns[j, i]`` is the derivative of row i's channel ``channels[j]`` in parameter j.
+    A row (channel, start, stop) of ``blocks`` says which parameters move that channel, and ``columns[j, i]``
+    is the derivative of row i's channel in parameter j.
     """
-    n_parameters, n = columns.shape
-    for block in range(0, n, _CACHED_ROWS):
-        stop = np.uint64(min(block + _CACHED_ROWS, n))
-        for j in range(n_parameters):
-            own = channels[j]
-            total = 0.0
-            for i in range(np.uint64(block), stop):
-                total += columns[j, i] * scores[own, i]
-            gradient[j] += total
-            for k in range(j, n_parameters):
-                left, right = min(own, channels[k]), max(own, channels[k])
-                # A respondent's two factors, p and F, share no parameter, so those curvatures stay 0.
-                spans_both = (U <= left <= ALPHA) != (U <= right <= ALPHA)
-                start = max(block, n_respondents // 8 * 8) if spans_both else block
+    n, tile = columns.shape[1], np.empty((3, 3))
+    for first_row in range(0, n, _CACHED_ROWS):
+        end_row = min(first_row + _CACHED_ROWS, n)
+        for block in range(len(blocks)):
+            own, start, stop = blocks[block, 0], blocks[block, 1], blocks[block, 2]
+            for j in range(start, stop):
                 total = 0.0
-                for i in range(np.uint64(start), stop):
-                    total += columns[j, i] * columns[k, i] * curvatures[left, right, i]
-                information[j, k] -= total
-                information[k, j] = information[j, k]
+                for i in range(np.uint64(first_row), np.uint64(end_row)):
+                    total += columns[j, i] * scores[own, i]
+                gradient[j] += total
+            for later in range(block, len(blocks)):
+                other, other_start, other_stop = blocks[later, 0], blocks[later, 1], blocks[later, 2]
+                weights = curvatures[min(own, other), max(own, other)]
+                # A respondent's two factors, p and F, share no parameter, so those curvatures stay 0.
+                spans_both = (U <= own <= ALPHA) != (U <= other <= ALPHA)
+                from_row = max(first_row, n_respondents // 8 * 8) if spans_both else first_row
+                for j in range(start, stop, 3):
+                    for k in range(max(j, other_start), other_stop, 3):
+                        _products(columns, j, k, weights, from_row, end_row, tile)
+                        for left in range(j, min(j + 3, stop)):
+                            for right in range(max(k, left), min(k + 3, other_stop)):
+                                information[left, right] -= tile[left - j, right - k]
+                                information[right, left] = information[left, right]
+
+
+@kernel(inline="always")
+def _products(columns: Array, j: int, k: int, weights: Array, start: int, stop: int, tile: Array) -> None:
+    """The weighted products of three columns from j with three from k. Nine sums share each load.
+
+    Where fewer than three are left, the last column stands in for the rest.
+    """
+    last = len(columns) - 1
+    j1, j2, k1, k2 = min(j + 1, last), min(j + 2, last), min(k + 1, last), min(k + 2, last)
+    ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        a, b, c = weights[i] * columns[j, i], weights[i] * columns[j1, i], weights[i] * columns[j2, i]
+        x, y, z = columns[k, i], columns[k1, i], columns[k2, i]
+        ax, ay, az = ax + a * x, ay + a * y, az + a * z
+        bx, by, bz = bx + b * x, by + b * y, bz + b * z
+        cx, cy, cz = cx + c * x, cy + c * y, cz + c * z
+    tile[0, 0], tile[0, 1], tile[0, 2] = ax, ay, az
+    tile[1, 0], tile[1, 1], tile[1, 2] = bx, by, bz
+    tile[2, 0], tile[2, 1], tile[2, 2] = cx, cy, cz

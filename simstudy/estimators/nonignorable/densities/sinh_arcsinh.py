@@ -16,7 +16,7 @@ import numpy as np
 
 from simstudy.estimators._numerics.arrays import Array
 from simstudy.estimators._numerics.jit import kernel
-from simstudy.estimators.nonignorable.densities.elementary import exp, log
+from simstudy.estimators.nonignorable.densities.elementary import exp, inlined, log
 from simstudy.estimators.nonignorable.densities.families import NORMAL_RANGE, specialised
 from simstudy.estimators.nonignorable.densities.mechanisms import Mechanism
 from simstudy.estimators.nonignorable.densities.rows import ALPHA, ETA, SKEW, TAIL, S, U, summing_kernel
@@ -30,12 +30,23 @@ _CHANCES = np.exp(-0.5 * np.sinh(_A) ** 2) * np.cosh(_A)
 _CHANCES /= _CHANCES.sum()
 
 
+@inlined
+def _sinh_and_cosh(x: float) -> tuple[float, float]:
+    rising = 0.5 * exp(x)
+    return rising - 0.25 / rising, rising + 0.25 / rising
+
+
+@kernel
 def centring(tail: float) -> tuple[float, float, float]:
     """P, and its first two derivatives in l."""
-    b = math.exp(tail) * _A
-    weighted = _CHANCES * np.cosh(b)
-    slope = (_CHANCES * b) @ np.sinh(b)
-    return weighted.sum(), slope, slope + weighted @ (b * b)
+    p = slope = bend = 0.0
+    for j in range(len(_A)):
+        b = math.exp(tail) * _A[j]
+        sinh_b, cosh_b = _sinh_and_cosh(b)
+        p += _CHANCES[j] * cosh_b
+        slope += _CHANCES[j] * b * sinh_b
+        bend += _CHANCES[j] * b * b * cosh_b
+    return p, slope, slope + bend
 
 
 def moments(skew: float, tail: float) -> tuple[float, float, float]:
@@ -47,64 +58,72 @@ def moments(skew: float, tail: float) -> tuple[float, float, float]:
     return deviation, float(_CHANCES @ standard**3), float(_CHANCES @ standard**4 - 3)
 
 
-@kernel
+@summing_kernel
 def respondent_rows(
-    y: Array,
-    eta: Array,
-    s: Array,
-    skew: float,
-    tail: float,
-    centre: tuple[float, float, float],
-    scores: Array,
-    curvatures: Array,
+    y: Array, eta: Array, s: Array, skew: float, tail: float, scores: Array, curvatures: Array
 ) -> float:
-    """log p(y) of the respondents. ``centre`` is ``centring(tail)``.
+    """log p(y) of the respondents.
 
     Solving for a gives x = q cosh(k) (y - eta) / e^s + sinh(k) P and a = (asinh x - k) / q. Then
     log p = h(a) + g(x) + log cosh k - s, with h the log density of a, and g = -log(1 + x^2) / 2.
     """
-    q, cosh_k, sinh_k = math.exp(tail), math.cosh(skew), math.sinh(skew)
-    p, p_l, p_ll = centre
-    channels = (ETA, S, SKEW, TAIL)
-    # The gradients of x and a, and the upper triangle of the Hessian of x, in those four channels.
-    dx, da, ddx = np.zeros(4), np.zeros(4), np.zeros((4, 4))
-    total = 0.0
-    for i in range(len(y)):
-        per_scale = q * exp(-s[i])
-        error = (y[i] - eta[i]) * per_scale
-        x = cosh_k * error + sinh_k * p
-        dx[0], dx[1] = -cosh_k * per_scale, -cosh_k * error
-        dx[2], dx[3] = sinh_k * error + cosh_k * p, cosh_k * error + sinh_k * p_l
-        ddx[0, 1], ddx[0, 2], ddx[0, 3] = -dx[0], -sinh_k * per_scale, dx[0]
-        ddx[1, 1], ddx[1, 2], ddx[1, 3] = -dx[1], -sinh_k * error, dx[1]
-        ddx[2, 2], ddx[2, 3], ddx[3, 3] = x, sinh_k * error + cosh_k * p_l, cosh_k * error + sinh_k * p_ll
-
-        root = math.sqrt(1 + x * x)
-        a = (math.copysign(log(abs(x) + root), x) - skew) / q
-        if not abs(a) < 100:  # a wild trial step, whose density would overflow
-            return -np.inf
-        rising = 0.5 * exp(a)
-        t, cosh_a = rising - 0.25 / rising, rising + 0.25 / rising
+    n, q, cosh_k, sinh_k = len(y), math.exp(tail), math.cosh(skew), math.sinh(skew)
+    p, p_l, p_ll = centring(tail)
+    # Each loop over the rows fills few arrays, so that it vectorises.
+    per_scale, error, x, a = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    a_in_x, h1, h2, in_x, x_x = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    total, n_wild = 0.0, 0
+    for i in range(n):
+        per_scale[i] = q * exp(-s[i])
+        error[i] = (y[i] - eta[i]) * per_scale[i]
+        x[i] = cosh_k * error[i] + sinh_k * p
+    for i in range(n):
+        root = math.sqrt(1 + x[i] * x[i])
+        a[i] = (math.copysign(log(abs(x[i]) + root), x[i]) - skew) / q
+        n_wild += not abs(a[i]) < 100  # a trial step whose density would overflow
+        t, cosh_a = _sinh_and_cosh(a[i])
         total += log(cosh_a * cosh_k / root) - 0.5 * t * t - s[i] - _LOG_ROOT_TWO_PI
+        h1[i], h2[i] = t / cosh_a - t * cosh_a, 1 / (cosh_a * cosh_a) - cosh_a * cosh_a - t * t
+        a_in_x[i] = 1 / (q * root)
+    if n_wild:
+        return -np.inf
+    for i in range(n):
+        inverse = 1 / (1 + x[i] * x[i])
+        g1, g2 = -x[i] * inverse, inverse * (2 * x[i] * x[i] * inverse - 1)
+        in_x[i], x_x[i] = h1[i] * a_in_x[i] + g1, h1[i] * a_in_x[i] * g1 + g2
 
-        h1, h2 = t / cosh_a - t * cosh_a, 1 / (cosh_a * cosh_a) - cosh_a * cosh_a - t * t
-        inverse, a_in_x = 1 / (1 + x * x), 1 / (q * root)
-        g1, g2 = -x * inverse, inverse * (2 * x * x * inverse - 1)
-        for j in range(4):
-            da[j] = a_in_x * dx[j]
-        da[2] -= 1 / q
-        da[3] -= a
-        in_x, x_x = h1 * a_in_x + g1, h1 * a_in_x * g1 + g2
-        for j in range(4):
-            scores[channels[j], i] = h1 * da[j] + g1 * dx[j]
-            for k in range(j, 4):
-                through_x = x_x * dx[j] * dx[k] + in_x * ddx[j, k]
-                curvatures[channels[j], channels[k], i] = h2 * da[j] * da[k] + through_x
-            curvatures[channels[j], TAIL, i] -= h1 * da[j]  # l also enters a through its factor 1 / q
-        curvatures[TAIL, TAIL, i] -= h1 * (da[3] + a)
-        scores[S, i] -= 1
-        scores[SKEW, i] += sinh_k / cosh_k
-        curvatures[SKEW, SKEW, i] += 1 / (cosh_k * cosh_k)
+    # In these four channels, each derivative of x is a combination of (1 / scale, error, 1).
+    channels = (ETA, S, SKEW, TAIL)
+    dx = ((-cosh_k, 0.0, 0.0), (0.0, -cosh_k, 0.0), (0.0, sinh_k, cosh_k * p), (0.0, cosh_k, sinh_k * p_l))
+    ddx = np.zeros((4, 4, 3))
+    ddx[0, 1, 0], ddx[0, 2, 0], ddx[0, 3, 0] = cosh_k, -sinh_k, -cosh_k
+    ddx[1, 1, 1], ddx[1, 2, 1], ddx[1, 3, 1] = cosh_k, -sinh_k, -cosh_k
+    ddx[2, 2, 1], ddx[2, 3, 1], ddx[3, 3, 1] = cosh_k, sinh_k, cosh_k
+    ddx[2, 2, 2], ddx[2, 3, 2], ddx[3, 3, 2] = sinh_k * p, cosh_k * p_l, sinh_k * p_ll
+    # Besides moving x, k lowers a by 1 / q, and l lowers it by a.
+    lowers = ((0.0, 0.0), (0.0, 0.0), (1 / q, 0.0), (0.0, 1.0))
+    direct = (0.0, -1.0, sinh_k / cosh_k, 0.0)  # the gradient of log cosh k - s
+    for j in range(4):
+        j0, j1, j2 = dx[j]
+        score, j_fixed, j_by_a = scores[channels[j]], lowers[j][0], lowers[j][1]
+        for i in range(n):
+            x_j = j0 * per_scale[i] + j1 * error[i] + j2
+            score[i] = in_x[i] * x_j - h1[i] * (j_fixed + j_by_a * a[i]) + direct[j]
+        for k in range(j, 4):
+            (k0, k1, k2), (k_fixed, k_by_a) = dx[k], lowers[k]
+            jk0, jk1, jk2 = ddx[j, k, 0], ddx[j, k, 1], ddx[j, k, 2]
+            curvature = curvatures[channels[j], channels[k]]
+            constant = 1 / (cosh_k * cosh_k) if channels[j] == channels[k] == SKEW else 0.0
+            for i in range(n):
+                x_j, x_k = j0 * per_scale[i] + j1 * error[i] + j2, k0 * per_scale[i] + k1 * error[i] + k2
+                x_jk = jk0 * per_scale[i] + jk1 * error[i] + jk2
+                a_j, a_k = (
+                    a_in_x[i] * x_j - j_fixed - j_by_a * a[i],
+                    a_in_x[i] * x_k - k_fixed - k_by_a * a[i],
+                )
+                through_q = k_by_a * (a_j + j_by_a * (a_k + a[i]))  # l also enters a through its factor 1 / q
+                through_x = x_x[i] * x_j * x_k + in_x[i] * x_jk
+                curvature[i] = h2[i] * a_j * a_k - h1[i] * through_q + through_x + constant
     return total
 
 
@@ -130,7 +149,7 @@ def _nodes(count: int, q: float, lean: float, centre: tuple[float, float, float]
         t = j * step - NORMAL_RANGE
         weights[j] = step * math.exp(-0.5 * t * t - _LOG_ROOT_TWO_PI)
         b = q * math.asinh(t)
-        sinh_b, cosh_b = math.sinh(b), math.cosh(b)
+        sinh_b, cosh_b = _sinh_and_cosh(b)
         # R = odd + tanh(k) even.
         odd, even = sinh_b / q, (cosh_b - p) / q
         odd_l, even_l = b * cosh_b / q - odd, (b * sinh_b - p_l) / q - even

@@ -15,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.estimators._numerics.arrays import Array
+from simstudy.estimators._numerics.jit import kernel
 from simstudy.estimators.nonignorable.densities import rows
 from simstudy.estimators.nonignorable.densities.families import Family, binomial
-from simstudy.estimators.nonignorable.densities.mechanisms import Mechanism
+from simstudy.estimators.nonignorable.densities.mechanisms import LINKS, Mechanism
 from simstudy.estimators.nonignorable.densities.rows import ALPHA, ETA, S, U
 from simstudy.estimators.nonignorable.design import Design, Orthogonal
 from simstudy.estimators.nonignorable.sample import Sample
@@ -40,9 +41,12 @@ class Likelihood:
         add_rows: Callable[[Array, Array, Array], tuple[float, float]],
         n_channels: int,
     ) -> None:
-        self.channels = np.array(list(blocks)).repeat([len(block) for block in blocks.values()])
+        size, spans = 0, []
+        for channel, block in blocks.items():
+            spans.append((channel, size, size := size + len(block)))
+        self._blocks = np.array(spans)
+        self.channels = self._blocks[:, 0].repeat(self._blocks[:, 2] - self._blocks[:, 1])
         self._n, self._n_respondents, self._add_rows = blocks[ETA].shape[1], n_respondents, add_rows
-        size = len(self.channels)
         space = _aligned_zeros(size + n_channels + n_channels**2, self._n)
         self._columns, self._scores = space[:size], space[size : size + n_channels]
         self._curvatures = space[size + n_channels :].reshape(n_channels, n_channels, -1)
@@ -60,7 +64,7 @@ class Likelihood:
             return Point(parameters, -math.inf, gradient, information)
         rows.chain(
             self._columns,
-            self.channels,
+            self._blocks,
             self._n_respondents,
             self._scores,
             self._curvatures,
@@ -103,8 +107,13 @@ def _aligned_zeros(n_rows: int, n: int) -> Array:
     """Rows padded to whole 64-byte cache lines, each starting on one, from which vectors load fastest."""
     size = n_rows * (n + -n % 8)
     space = np.zeros(size + 7)
-    start = -space.ctypes.data % 64 // 8
+    start = _first_aligned(space)
     return space[start : start + size].reshape(n_rows, -1)
+
+
+@kernel
+def _first_aligned(space: Array) -> int:
+    return int(-np.intp(space.ctypes.data) % 64 // 8)  # compiled, as NumPy is slow to give an address
 
 
 class Law(NamedTuple):
@@ -121,6 +130,8 @@ class Law(NamedTuple):
 
 def family_law(sample: Sample, mechanism: Mechanism) -> Law:
     """The law that the user named."""
+    if sample.is_binary:
+        return _binary_law(sample, mechanism)
     family, y, known, table = sample.family, sample.y, sample.known, _table(sample)
     outcome_rows, missing_rows = rows.outcome_rows(family), rows.missing_rows(family, mechanism)
 
@@ -130,6 +141,17 @@ def family_law(sample: Sample, mechanism: Mechanism) -> Law:
         return llf + outcome_rows(y, sample.statistic, eta, known, constants, *derivatives), least
 
     return Law(_dispersion_block(family, sample.n), add_rows)
+
+
+def _binary_law(sample: Sample, mechanism: Mechanism) -> Law:
+    y, constants, outcome_rows = sample.y, sample.family.constants(0.0), rows.outcome_rows(sample.family)
+    missing_rows = rows.missing_binary_rows(LINKS[sample.link], mechanism)
+
+    def add_rows(own: Array, eta: Array, u: Array, alpha: float, *derivatives: Array) -> tuple[float, float]:
+        llf, least = missing_rows(len(y), eta, u, alpha, sample.centre, *derivatives)
+        return llf + outcome_rows(y, sample.statistic, eta, sample.known, constants, *derivatives), least
+
+    return Law({}, add_rows)
 
 
 def observed_data(
@@ -193,7 +215,7 @@ def _table(sample: Sample) -> Array:
     if sample.family.table is None:
         return np.empty(0)
     has_size = sample.family_name == "negative_binomial"
-    has_trials = sample.family_name in ("bernoulli", "binomial")
+    has_trials = sample.family_name == "binomial"
     largest = (sample.known if has_trials else sample.y).max()
     if largest > LARGEST_COUNT:
         raise ValueError(

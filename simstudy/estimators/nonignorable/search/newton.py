@@ -8,9 +8,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from simstudy.estimators._numerics.arrays import Array
+from simstudy.estimators._numerics.jit import kernel
 
 _LONGEST_STEP = 2.0
 _HALVINGS = 30
+_SHARE_OF_GAP = 0.2
 # Quadrature nodes move with the parameters, so gains below this are lost in the error of the integrals.
 _NOISE = 1e-5
 
@@ -48,6 +50,23 @@ def newton_step(information: Array, vector: Array) -> tuple[Array, bool]:
     return scale * (vectors @ ((scale * vector) @ vectors / np.maximum(np.abs(values), 1e-6))), False
 
 
+@kernel
+def _shortening(step: Array, longest: float) -> float:
+    """The factor, at most 1, that keeps every entry of the step within ``longest``."""
+    largest = longest
+    for entry in step:
+        largest = max(largest, abs(entry))
+    return longest / largest
+
+
+@kernel
+def add_step(parameters: Array, step: Array, longest: float) -> None:
+    """Move the first parameters in place, along a step that is shortened to ``longest``."""
+    length = _shortening(step, longest)
+    for j in range(len(step)):
+        parameters[j] += length * step[j]
+
+
 def maximise(
     evaluate: Callable[[Array], Point],
     point: Point,
@@ -56,10 +75,12 @@ def maximise(
     last_limit: float = math.inf,
     tolerance: float = 1e-10,
     max_steps: int = 100,
+    rival: float = -math.inf,
 ) -> Ascent:
     """Climb until the decrement g' (-H)^-1 g is below ``tolerance`` with -H positive definite.
 
-    The last parameter can be held, or can end the ascent by leaving [-last_limit, last_limit].
+    The last parameter can be held, or can end the ascent by leaving [-last_limit, last_limit]. If the
+    height only has to be compared with a ``rival``, the tolerance grows with the distance below that.
     """
     free = len(point.parameters) - hold_last
     step, decrement = np.zeros(len(point.parameters)), math.inf
@@ -68,7 +89,7 @@ def maximise(
     for remaining in range(max_steps, -1, -1):
         step[:free], definite = newton_step(point.information[:free, :free], point.gradient[:free])
         decrement = float(step.dot(point.gradient))
-        if decrement < tolerance and definite:
+        if definite and decrement < max(tolerance, _SHARE_OF_GAP * (rival - point.llf)):
             return Ascent(point, True, step, decrement)
         if not (remaining and 0 < decrement < math.inf) or abs(point.parameters[-1]) > last_limit:
             break
@@ -81,7 +102,7 @@ def maximise(
 
 def _line_search(evaluate: Callable[[Array], Point], point: Point, step: Array, slope: float) -> Point | None:
     """Halve the step until Armijo's condition holds."""
-    length = min(1.0, _LONGEST_STEP / max(map(abs, step.tolist())))
+    length = _shortening(step, _LONGEST_STEP)
     slack = _NOISE * (1 + 1e-4 * abs(point.llf))
     for _ in range(_HALVINGS):
         trial = evaluate(point.parameters + length * step)

@@ -19,7 +19,7 @@ from simstudy.estimators.nonignorable.search.likelihood import (
     regress_outcome,
     regress_response,
 )
-from simstudy.estimators.nonignorable.search.newton import Ascent, Point, maximise, newton_step
+from simstudy.estimators.nonignorable.search.newton import Ascent, Point, add_step, maximise, newton_step
 
 SCAN_STEP, _N_STEPS = 0.5, 8
 
@@ -27,6 +27,10 @@ SCAN_STEP, _N_STEPS = 0.5, 8
 ROUGH = 0.3
 # Within this one it gives the height to 1e-6, which is enough for a likelihood-ratio test.
 CLOSE = 1e-4
+# The likelihood is level where its slope, and its change over a step of the scan, are both below this.
+_LEVEL = 0.01
+# Further than this below the scan's highest point, its heights may be rougher still.
+_FAR_BELOW = 20.0
 
 # A direction with less information than this is one in which the likelihood has no maximum.
 _NO_INFORMATION = 1e-4
@@ -46,9 +50,7 @@ class Model:
     @property
     def boundary(self) -> float:
         """A larger |alpha| is as good as infinite."""
-        sample = self.design.sample
-        is_binary = sample.family_name in ("bernoulli", "binomial") and sample.known.max() == 1
-        return 5.0 if is_binary else 20.0
+        return 5.0 if self.design.sample.is_binary else 20.0
 
     def ignorable_ratio(self, maximum: "Maximum") -> float:
         """The likelihood-ratio statistic of alpha = 0."""
@@ -104,59 +106,61 @@ def separates_response(model: Model, maximum: Maximum) -> bool:
     return bool(maximum.covariance.diagonal()[first_theta:].max() * _NO_INFORMATION > 1)
 
 
-def follow(model: Model, alphas: Iterable[float], tolerance: float) -> Iterator[Ascent]:
-    """Maximise at each held alpha in turn, walking out from 0 in steps of at most ``SCAN_STEP``."""
-    evaluate = model.likelihood.evaluate
-    ascent = maximise(evaluate, model.ignorable, hold_last=True, tolerance=ROUGH)
-    for target in alphas:
-        origin = ascent.point.parameters.item(-1)
-        n_steps = math.ceil(abs(target - origin) / SCAN_STEP - 1e-9)
-        for left in range(n_steps - 1, -1, -1):
-            ascent = step_to(model, ascent, target - (target - origin) * left / n_steps)
-        # The walk goes on from the rough point: a coefficient that is run to infinity cannot come back.
-        yield (
-            maximise(evaluate, ascent.point, hold_last=True, tolerance=tolerance)
-            if tolerance < ROUGH
-            else ascent
-        )
-
-
-def step_to(model: Model, ascent: Ascent, alpha: float) -> Ascent:
+def step_to(model: Model, ascent: Ascent, alpha: float, rival: float = -math.inf) -> Ascent:
     """The rough maximum at a nearby alpha, from a start on the tangent of the path of maxima."""
     point = ascent.point
     parameters = point.parameters.copy()
     if ascent.converged:
-        tangent = newton_step(point.information[:-1, :-1], point.information[-1, :-1])[0]
-        move = ascent.step[:-1] - (alpha - parameters[-1]) * tangent
-        parameters[:-1] += move / max(1.0, *map(abs, move.tolist()))
+        gradient = point.gradient - (alpha - parameters.item(-1)) * point.information[-1]
+        add_step(parameters, newton_step(point.information[:-1, :-1], gradient[:-1])[0], 1.0)
     parameters[-1] = alpha
     evaluate = model.likelihood.evaluate
-    return maximise(evaluate, evaluate(parameters), hold_last=True, tolerance=ROUGH, max_steps=20)
+    return maximise(
+        evaluate, evaluate(parameters), hold_last=True, tolerance=ROUGH, max_steps=20, rival=rival
+    )
 
 
 def profile(model: Model, sign: int | None) -> list[Ascent]:
     """The scan, in order of alpha. A side is left once it has fallen far below its own best."""
     depth = max(50.0, model.design.sample.n / 20)  # valleys between maxima deepen in proportion to n
-    scanned = list(follow(model, [0.0], ROUGH))
-    for side in (1, -1) if sign is None else (sign,):
-        best = scanned[0].height
-        for ascent in follow(model, (side * SCAN_STEP * k for k in range(1, _N_STEPS + 1)), ROUGH):
+    scanned = [maximise(model.likelihood.evaluate, model.ignorable, hold_last=True, tolerance=ROUGH)]
+    highest = scanned[0].height
+    # The side that rises comes first, so that the other need not be climbed precisely.
+    rising = 1 if _slope(scanned[0]) > 0 else -1
+    for side in (rising, -rising) if sign is None else (sign,):
+        ascent, best = scanned[0], scanned[0].height
+        for k in range(1, _N_STEPS + 1):
+            ascent = step_to(model, ascent, side * SCAN_STEP * k, rival=highest - _FAR_BELOW)
             scanned.append(ascent)
-            best = max(best, ascent.height)
+            best, highest = max(best, ascent.height), max(highest, ascent.height)
             if not ascent.height > best - depth:
                 break
     return sorted(scanned, key=lambda ascent: ascent.point.parameters[-1])
 
 
+def _slope(ascent: Ascent) -> float:
+    """Of the profile likelihood in alpha."""
+    return ascent.point.gradient.item(-1) - float(ascent.point.information[-1].dot(ascent.step))
+
+
 def _peaks(scanned: list[Ascent]) -> list[Point]:
-    """The scan's local maxima, and the higher end of each gap across which its slope turns downward."""
+    """The scan's local maxima, and the higher end of each gap across which its slope turns downward.
+
+    Where the likelihood levels off at the foot of a higher maximum, rounding makes peaks. They are left out.
+    """
     heights = [-math.inf, *(ascent.height for ascent in scanned), -math.inf]
     peaks = {k for k in range(len(scanned)) if heights[k] < heights[k + 1] >= heights[k + 2]}
-    slopes = [ascent.point.gradient[-1] - ascent.point.information[-1].dot(ascent.step) for ascent in scanned]
+    slopes = [_slope(ascent) for ascent in scanned]
     for k in range(len(scanned) - 1):
         if slopes[k] > 0 > slopes[k + 1]:
             peaks.add(k if heights[k + 1] >= heights[k + 2] else k + 1)
-    return [scanned[k].point for k in sorted(peaks)]
+    starts = []
+    for k in sorted(peaks):
+        point, height = scanned[k].point, heights[k + 1]
+        is_level = abs(slopes[k]) < _LEVEL and min(abs(height - heights[j]) for j in (k, k + 2)) < _LEVEL
+        if not (is_level and _rises_inward(point.parameters[-1], height, scanned)):
+            starts.append(point)
+    return starts
 
 
 def release(model: Model, start: Point) -> Maximum:
@@ -170,8 +174,16 @@ def release(model: Model, start: Point) -> Maximum:
 
 
 def hold(model: Model, alphas: Iterable[float]) -> Iterator[Maximum]:
-    """The maximum at each held alpha. They must lead away from 0."""
-    for ascent in follow(model, alphas, 1e-10):
+    """The maximum at each held alpha. They must lead away from 0, from where it walks in short steps."""
+    evaluate = model.likelihood.evaluate
+    rough = maximise(evaluate, model.ignorable, hold_last=True, tolerance=ROUGH)
+    for target in alphas:
+        origin = rough.point.parameters.item(-1)
+        n_steps = math.ceil(abs(target - origin) / SCAN_STEP - 1e-9)
+        # The walk goes on from the rough point: a coefficient that is run to infinity cannot come back.
+        for left in range(n_steps - 1, -1, -1):
+            rough = step_to(model, rough, target - (target - origin) * left / n_steps)
+        ascent = maximise(evaluate, rough.point, hold_last=True)
         yield judge(ascent, len(ascent.step) - 1, len(model.design.outcome.columns))
 
 
@@ -185,22 +197,20 @@ def maxima(model: Model, scanned: list[Ascent], sign: int | None) -> list[Maximu
         found = [maximum if sign * maximum.alpha > 0 else at_zero for maximum in found]
     distinct: list[Maximum] = []
     for maximum in sorted(found, key=lambda maximum: -maximum.point.llf):
-        if not distinct or not (
-            _is_shelf(maximum, scanned) or any(_same(maximum, kept) for kept in distinct)
-        ):
+        is_foot = maximum.status == "boundary" and _rises_inward(maximum.alpha, maximum.point.llf, scanned)
+        if not distinct or not (is_foot or any(_same(maximum, kept) for kept in distinct)):
             distinct.append(maximum)
     best = distinct[0]
     far = [ascent.height for ascent in scanned if abs(ascent.point.parameters[-1] - best.alpha) > 2]
     return [best._replace(is_loose=max(far, default=-math.inf) > best.point.llf - 1.92), *distinct[1:]]
 
 
-def _is_shelf(maximum: Maximum, scanned: list[Ascent]) -> bool:
-    """Whether a boundary is only the level foot of a higher maximum, with no valley in between."""
-    if maximum.status == "boundary":
-        for ascent in scanned[::-1] if maximum.alpha > 0 else scanned:
-            inward = maximum.alpha * (maximum.alpha - ascent.point.parameters[-1]) > 0
-            if inward and abs(ascent.height - maximum.point.llf) > ROUGH:
-                return ascent.height > maximum.point.llf
+def _rises_inward(alpha: float, height: float, scanned: list[Ascent]) -> bool:
+    """Whether the scan, from this point toward alpha = 0, rises before it falls into any valley."""
+    for ascent in scanned[::-1] if alpha > 0 else scanned:
+        is_inward = alpha * (alpha - ascent.point.parameters[-1]) > 0
+        if is_inward and abs(ascent.height - height) > ROUGH:
+            return ascent.height > height
     return False
 
 

@@ -7,18 +7,19 @@ are taken once in that finest basis, and a small matrix turns them into each can
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from simstudy.estimators._numerics.arrays import Array
 from simstudy.estimators._numerics.jit import kernel
 from simstudy.estimators._numerics.splines import (
     clamped_basis,
-    design_matrix,
     locate,
     nonzero_splines,
+    spline_rows,
     union_of_knots,
 )
 from simstudy.estimators.nonignorable.design import Design
@@ -41,7 +42,7 @@ class Screen:
     def of(cls, z: Array, knots: dict[int, list[Array]], degree: int) -> "Screen":
         """``knots`` has each term's knots, for each number of them."""
         finest = [union_of_knots(term) for term in zip(*knots.values(), strict=True)]
-        starts = np.cumsum([0, *(len(union) + degree - 1 for union in finest)])
+        starts = [0, *accumulate(len(union) + degree - 1 for union in finest)]
         first = np.empty(z.shape[::-1], np.uint32)
         values = np.empty((*first.shape, degree + 1))
         coarsenings = {count: np.zeros((starts[-1], len(z), count + degree)) for count in knots}
@@ -51,11 +52,11 @@ class Screen:
             values[:, k] = nonzero_splines(location, clamped_basis(union, degree))
             # Interpolation at Greville's points, the means of `degree` knots, is exact and well conditioned.
             padded = union.take(np.arange(1 - degree, len(union) + degree - 1), mode="clip")
-            points = sliding_window_view(padded, degree).sum(axis=1) / degree
-            interpolate = np.linalg.inv(design_matrix(points, union, degree))
+            points = np.correlate(padded, np.full(degree, 1 / degree))
+            interpolate = lapack.dgetri(*lapack.dgetrf(spline_rows(points, union, degree))[:2])[0]
             for count, at in knots.items():
-                coarse = design_matrix(points, at[k], degree)[:, 1:]
-                coarsenings[count][starts[k] : starts[k + 1], k] = interpolate @ coarse
+                coarse = spline_rows(points, at[k], degree)[1:]
+                coarsenings[count][starts[k] : starts[k + 1], k] = coarse.dot(interpolate).T
         return cls(
             first, values, {count: each.reshape(starts[-1], -1) for count, each in coarsenings.items()}
         )

@@ -11,7 +11,7 @@ from simstudy.estimators._numerics.arrays import Array
 from simstudy.estimators.nonignorable.densities.mechanisms import MECHANISMS
 from simstudy.estimators.nonignorable.densities.rows import summing_kernel
 from simstudy.estimators.nonignorable.densities.sinh_arcsinh import moments
-from simstudy.estimators.nonignorable.design import Design, Orthogonal
+from simstudy.estimators.nonignorable.design import Design, Orthogonal, centre
 from simstudy.estimators.nonignorable.search.likelihood import Likelihood, observed_data
 from simstudy.estimators.nonignorable.search.newton import maximise
 from simstudy.estimators.nonignorable.search.scan import CLOSE, Model
@@ -126,9 +126,11 @@ class Extensions:
 
 
 def _standardised(columns: Array) -> Array:
-    centred = columns - columns.sum(axis=1, keepdims=True) / columns.shape[1]
-    sizes = np.sqrt(np.einsum("ij,ij->i", centred, centred) / columns.shape[1])
-    return centred / np.where(sizes > 0, sizes, 1)[:, None]
+    standard = columns.copy()
+    centre(standard, columns.shape[1])
+    for column in standard:
+        column *= math.sqrt(len(column) / (column.dot(column) or 1.0))
+    return standard
 
 
 def _spread_columns(design: Design, fitted: Array) -> Array:

@@ -38,8 +38,7 @@ def flexible_errors(sample: Sample, mechanism: Mechanism, spread: Array, has_sha
         steepness = abs(alpha) * math.exp(min(s[len(y) :].max(), 700)) / mechanism.spacing
         weights, table = sinh_arcsinh.nodes(skew, tail, steepness)
         llf, least = missing_rows(len(y), centred, s, u, alpha, weights, table, scores, curvatures)
-        centring = sinh_arcsinh.centring(tail)
-        llf += sinh_arcsinh.respondent_rows(y, centred, s, skew, tail, centring, scores, curvatures)
+        llf += sinh_arcsinh.respondent_rows(y, centred, s, skew, tail, scores, curvatures)
         if has_shape and own[-2:].any() and math.isfinite(llf):
             _chain_limits(own[-2:], scores, curvatures)
         return llf, least
@@ -90,6 +89,6 @@ def free_dispersion(sample: Sample, mechanism: Mechanism) -> Law:
             return -math.inf, -math.inf
         table = overdispersed.table(phi, int(length))
         llf, least = missing_rows(len(y), eta, u, alpha, sample.centre, known, constants, table, *derivatives)
-        return llf + outcome_rows(y, table.take(counts, axis=0), eta, known, constants, *derivatives), least
+        return llf + outcome_rows(y, table.T.take(counts, axis=0), eta, known, constants, *derivatives), least
 
     return Law({S: np.ones((1, sample.n))}, add_rows)

@@ -28,9 +28,10 @@ from simstudy.estimators.nonignorable.widening.laws import error_shape
 
 FORM_OF_BLOCK = {SHAPE: "error_shape", SPREAD: "error_spread", DISPERSION: "dispersion", CUBICS: "responding"}
 
-# A bend that biases E(Y) by two standard errors is still hard to see, so its test is the more lenient.
-LAW_LEVEL, BEND_LEVEL = 0.01, 0.1
-# A law is refitted if its score test has a p-value below this.
+# The level of each form's test. A bend or an excess variance that biases E(Y) by two standard errors is still
+# hard to see, so those tests are the more lenient.
+LEVELS = {"error_shape": 0.01, "error_spread": 0.01, "dispersion": 0.2, "responding": 0.1}
+# A law is refitted if its score test has a p-value below this, or below its level.
 _DOUBT = 0.03
 _ROWS_PER_PARAMETER = 4
 
@@ -71,7 +72,7 @@ def choose_forms(solved: Solved, mechanism: str, solve: Callable[[Model], Solved
             if block in blocks - added and _has_room(extensions, added | {block}):
                 pvalue, is_usable = _test_law(extensions, added, block, best, point, solve)
                 pvalues[FORM_OF_BLOCK[block]] = pvalue
-                if pvalue < LAW_LEVEL and is_usable:
+                if pvalue < LEVELS[FORM_OF_BLOCK[block]] and is_usable:
                     rejected.append((pvalue, block))
         if rejected:
             added |= {min(rejected)[1]}
@@ -82,9 +83,9 @@ def choose_forms(solved: Solved, mechanism: str, solve: Callable[[Model], Solved
             continue
         if CUBICS in blocks and math.isfinite(point.llf):
             pvalues["responding"] = _test_bends(extensions, added, point)
-            if pvalues["responding"] < BEND_LEVEL:
+            if pvalues["responding"] < LEVELS["responding"]:
                 added |= {CUBICS, SPLINES}  # once responding bends, no part of the curves can be trusted
-                if pvalues.get("error_shape", 1.0) < LAW_LEVEL:
+                if pvalues.get("error_shape", 1.0) < LEVELS["error_shape"]:
                     added |= {SHAPE}  # alpha now rests on the law of y, so even light tails matter
         break
     return Widening(extensions, added, pvalues), solved
@@ -117,8 +118,9 @@ def _test_law(
         pvalue = float(chdtrc(df, statistic))
         if is_one_sided and point.gradient[is_new] <= 0:
             return 1 - pvalue / 2, True
-        if is_definite and math.isfinite(point.llf) and pvalue > _DOUBT:
-            return pvalue / 2 if is_one_sided else pvalue, True
+        pvalue = pvalue / 2 if is_one_sided else pvalue
+        if is_definite and math.isfinite(point.llf) and pvalue > max(_DOUBT, LEVELS[FORM_OF_BLOCK[block]]):
+            return pvalue, True
         start = point.parameters.copy()
         if is_one_sided:
             start[is_new] = 0.5  # at 0 the likelihood is flat in it
