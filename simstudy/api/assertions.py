@@ -23,35 +23,36 @@ def assert_within_mcse(
 ) -> None:
     """Assert that a measure is within Monte Carlo error of ``value`` in every cell that ``where`` picks.
 
-    One cell may be three errors off. With more, the limit widens so that a correct method still fails on
-    only 0.27% of seeds.
+    A single cell may be up to three Monte Carlo errors from ``value``. With more cells the limit widens, so
+    that a correct method still fails with only 0.27% of seeds.
 
     Parameters
     ----------
     results : Results
-        Of a run, or from `from_frame`.
+        The results to check.
     measure : str
-        Any measure, the study's own too. The name of a loss stands for its mean.
+        A built-in measure or one of the study's own. The name of a loss stands for its mean.
     value : float
         What the measure should be.
     max_failed : float, default 0
         The share of a cell's fits that may have failed.
     level : float, optional
-        That of the intervals, and one less that of the tests. By default the estimators' own, or else 0.95.
+        The confidence level, as for ``Results.summary``.
     **where
-        Levels of factors, ``variant``, ``estimator``, tuning parameters or ``estimand``. Cells that a race
-        has stopped are judged by the replications that they have.
+        The levels to check, of factors, ``variant``, ``estimator``, tuning parameters or ``estimand``. Cells
+        that a race has stopped are judged by the replications that they have.
 
     Raises
     ------
     AssertionError
-        Listing the cells that are too far off, lack the measure, are partial or have too many failures.
+        If any cell is too far off, lacks the measure, has missing fits or has too many failures. The
+        message lists those cells.
 
     Examples
     --------
-    >>> import simstudy as ss
+    >>> import numpy as np, simstudy as ss
     >>> study = ss.Study(lambda rng: rng.normal(size=10), truth=0, estimators={"mean": np.mean})
-    >>> assert_within_mcse(ss.run(study, reps=400, backend="serial"), "mse", 0.1, variant="mean")
+    >>> ss.assert_within_mcse(ss.run(study, reps=400, backend="serial"), "mse", 0.1, variant="mean")
     """
     __tracebackhide__ = True
     grid = results.shared_summary(level=level)

@@ -32,20 +32,20 @@ def from_frame(
     p: Columns = None,
     df: Columns = None,
 ) -> Results:
-    """Results from a table of estimates, as another program wrote it. Only the named columns are read.
+    """Make results from a table of estimates that another program wrote. Only the named columns are read.
 
     Parameters
     ----------
     frame : pandas.DataFrame
-        A row for each fit, or for each data set if the methods have a column each.
+        It has a row for each fit. If each method has its own column, it has a row for each data set.
     estimate : str, list, dict or None, default "estimate"
-        The column of estimates. An empty estimate is a failed fit. For a column a method, give a list of
-        columns, or a dict from each method's name to its column. A pure test has None.
+        The column of estimates. An empty estimate is a failed fit. If each method has its own column, give
+        a list of the columns, or a dict from each method's name to its column. For tests alone, give None.
     se, p, df : str, list or dict, optional
-        The columns of standard errors, p-values and degrees of freedom, laid out like ``estimate``. In a
-        list, None stands for a method that has none.
+        The columns of standard errors, p-values and degrees of freedom, in the same form as ``estimate``.
+        In a list, None stands for a method that has none.
     variant : str or list of str, optional
-        The column that names the method, or several columns whose levels together do.
+        The column that names the method, or several columns that name it together.
     rep : str or None, default "rep"
         The column that names the data set, by which the methods are paired within a scenario. With None,
         each method's rows are numbered from 0 in the frame's order.
@@ -58,20 +58,21 @@ def from_frame(
     estimand : str, optional
         The column that says what is estimated, if there are several estimands.
     ci : tuple, optional
-        The columns of the lower and of the upper limits, each laid out like ``estimate``. A one-sided
-        interval has None for its open end.
+        The columns of the lower and of the upper limits, each in the same form as ``estimate``. A
+        one-sided interval has None for its open end.
     level : float, default 0.95
         The level of the limits in ``ci``.
 
     Returns
     -------
     Results
-        With the same summaries, tables and figures as a run's.
+        They have the same summaries, tables and figures as the results of a run.
 
     Examples
     --------
+    >>> import pandas as pd, simstudy as ss
     >>> frame = pd.DataFrame({"b_1": [0.1, 0.2, 0.6], "b_2": [0.3, 0.1, 0.2]})
-    >>> results = from_frame(frame, estimate={"ols": "b_1", "lad": "b_2"}, rep=None, truth=0)
+    >>> results = ss.from_frame(frame, estimate={"ols": "b_1", "lad": "b_2"}, rep=None, truth=0)
     >>> results.summary().bias.sel(variant="ols").round(2).item()
     0.3
     """

@@ -34,15 +34,23 @@ def number(text: str) -> float:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="simstudy", description="Fast, reproducible Monte Carlo simulation studies."
+        prog="simstudy",
+        description="Fast, reproducible Monte Carlo simulation studies.",
+        epilog="To begin, type `simstudy new NAME`. `simstudy COMMAND --help` describes a command.",
     )
     parser.add_argument("--version", action="version", version=f"simstudy {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     study, folder = argparse.ArgumentParser(add_help=False), argparse.ArgumentParser(add_help=False)
-    study.add_argument("study", metavar="STUDY", help="a shipped study's name, or a YAML file")
-    study.add_argument("overrides", nargs="*", metavar="key=value", help="as reps=100 'factors.n=[20,50]'")
-    folder.add_argument("folder", metavar="FOLDER", help="a run's folder")
+    study.add_argument("study", metavar="STUDY", help="a YAML file, or the name of a shipped study")
+    study.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="key=value",
+        help="changes to the study's config, such as reps=100 seed=2 workers=4 out=FOLDER "
+        "'factors.n=[20,50]' or profile=smoke",
+    )
+    folder.add_argument("folder", metavar="FOLDER", help="the folder of a run, such as results/STUDY")
 
     def command(
         name: str, handler: str, text: str, *parents: argparse.ArgumentParser
@@ -51,47 +59,77 @@ def build_parser() -> argparse.ArgumentParser:
         sub.set_defaults(handler=handler)
         return sub
 
-    run = command("run", "studies.run", "compute what is missing, then summarise", study)
-    run.add_argument("--dry-run", action="store_true", help="estimate time and disk from a short pilot")
-    run.add_argument("--no-figures", dest="figures", action="store_false", help="draw nothing this time")
-    solve = command("solve", "solving.solve", "find the level at which a measure meets a target", study)
-    solve.add_argument("--factor", help="as n. Each of these options replaces a key of the config's solve")
+    run = command(
+        "run", "studies.run", "compute the missing fits, then print a table and draw figures", study
+    )
+    run.add_argument(
+        "--dry-run", action="store_true", help="only estimate the time and the disk space needed"
+    )
+    run.add_argument("--no-figures", dest="figures", action="store_false", help="do not draw the figures")
+    solve = command(
+        "solve", "solving.solve", "find the level of a factor at which a measure meets a target", study
+    )
+    solve.epilog = "Each option replaces the entry of the same name under `solve` in the study's config."
+    solve.add_argument("--factor", help="the factor to solve for, such as n")
     solve.add_argument(
-        "--between", nargs=2, type=number, metavar=("LOW", "HIGH"), help="whole numbers give whole levels"
+        "--between",
+        nargs=2,
+        type=number,
+        metavar=("LOW", "HIGH"),
+        help="the range to search; if both are integers, only whole levels are run",
     )
-    solve.add_argument("--measure", help="rejection_rate by default")
-    solve.add_argument("--target", type=float, help="0.8 by default")
-    solve.add_argument("--level", type=float, help="that of the intervals, and one less that of the tests")
+    solve.add_argument("--measure", help="the measure, or the name of a loss (default: rejection_rate)")
+    solve.add_argument("--target", type=float, help="the value that the measure should have (default: 0.8)")
+    solve.add_argument("--level", type=float, help="the confidence level; 0.95 means tests at 5%%")
     command("list", "listing.list_studies", "list the shipped studies and config groups")
-    command("config", "studies.show_config", "check a study, and print its composed config", study)
-    new = command("new", "template.new", "write a small working study to start from")
-    new.add_argument("name", metavar="NAME")
-    new.add_argument(
-        "--vectorized", action="store_true", help="with functions that take many replications at once"
+    command(
+        "config",
+        "studies.show_config",
+        "check a study, and print its config with all overrides applied",
+        study,
     )
-    command("status", "folders.status", "show what is done, missing and failed", folder)
-    replay = command("replay", "studies.replay_fit", "make one fit again in this process", study)
-    replay.add_argument("--rep", type=int, required=True, help="the replication, from 0")
-    replay.add_argument("--variant", required=True, help="as 'capped(q=0.9)'")
+    new = command("new", "template.new", "write a small working study to start from")
+    new.add_argument("name", metavar="NAME", help="the files will be NAME.yaml and NAME_study.py")
+    new.add_argument(
+        "--vectorized", action="store_true", help="write functions that take many replications at once"
+    )
+    command("status", "folders.status", "show which fits are done, missing and failed", folder)
+    replay = command("replay", "studies.replay_fit", "repeat one fit in this process, to debug it", study)
+    replay.add_argument("--rep", type=int, required=True, help="the number of the replication, from 0")
     replay.add_argument(
-        "--at", action="append", default=[], metavar="FACTOR=LEVEL", help="once for each factor"
+        "--variant", required=True, help="the estimator with its tuning, such as 'capped(q=0.9)'"
+    )
+    replay.add_argument(
+        "--at",
+        action="append",
+        default=[],
+        metavar="FACTOR=LEVEL",
+        help="the scenario, such as --at n=20; give it once for each factor",
     )
     replay.add_argument("--pdb", action="store_true", help="open the debugger where the fit fails")
-    check = command("check", "checking.check", "compare with published values, or an earlier run", folder)
-    check.add_argument("--against", metavar="BASELINE", help="an earlier run's folder, or its summary.csv")
+    check = command(
+        "check", "checking.check", "compare a run with its published values, or with an earlier run", folder
+    )
+    check.epilog = "The exit status is 1 if the numbers disagree."
+    check.add_argument(
+        "--against", metavar="BASELINE", help="compare with an earlier run's folder, or its summary.csv"
+    )
     check.add_argument(
         "--tolerance",
         type=float,
-        help="the move, in Monte Carlo errors, that fails on the same seed and counts (default 0.001)",
+        help="how many Monte Carlo errors a number may move, if the baseline has the same seed and "
+        "replications (default: 0.001)",
     )
-    command("report", "reporting.report", "remake all tables, figures and report.html", folder)
-    clean = command("clean", "folders.clean_folder", "remove superseded results, after showing them", folder)
+    command("report", "reporting.report", "write all the tables and figures, and report.html", folder)
+    clean = command(
+        "clean", "folders.clean_folder", "show the results that newer ones replaced, and remove them", folder
+    )
     clean.add_argument(
         "--all",
         action="store_true",
-        help="also the levels, estimators and seeds that the latest run left out",
+        help="also remove the levels, estimators and seeds that the latest run left out",
     )
-    clean.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    clean.add_argument("-y", "--yes", action="store_true", help="remove them without asking")
     return parser
 
 

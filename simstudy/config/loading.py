@@ -76,10 +76,12 @@ def load_study(source: str | os.PathLike[str], *overrides: str) -> Study:
     Returns
     -------
     Study
+        It can be passed to ``run``, ``solve`` or ``replay``.
 
     Examples
     --------
-    >>> list(load_study("efficiency_gain", "factors.C=[1]").levels["C"])
+    >>> import simstudy as ss
+    >>> list(ss.load_study("efficiency_gain", "factors.C=[1]").levels["C"])
     [1]
     """
     return configure(source, overrides).study
@@ -98,10 +100,12 @@ def run_config(source: str | os.PathLike[str], *overrides: str) -> Results:
     Returns
     -------
     Results
+        The same as ``run`` returns.
 
     Examples
     --------
-    >>> run_config("efficiency_gain", "profile=smoke", "out=null").partial
+    >>> import simstudy as ss
+    >>> ss.run_config("efficiency_gain", "profile=smoke", "out=null").partial
     False
     """
     return configure(source, overrides).run()

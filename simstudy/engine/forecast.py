@@ -18,7 +18,19 @@ _HEADER_BYTES = 600
 
 @dataclass(frozen=True)
 class Forecast:
-    """For the fits that are still missing."""
+    """What the fits that are still missing will cost. ``dry_run`` returns one, and it prints as a sentence.
+
+    Attributes
+    ----------
+    fits : int
+        The number of fits to compute.
+    cpu_seconds, seconds : float
+        Their total CPU time, and the time that they take when the ``workers`` share them.
+    disk_bytes : float
+        The space that their results take.
+    scenarios_timed, scenarios : int
+        How many scenarios the pilot timed, and how many there are.
+    """
 
     fits: int
     cpu_seconds: float

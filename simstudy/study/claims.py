@@ -15,7 +15,7 @@ from simstudy.study.levels import Key
 
 @dataclass(frozen=True, kw_only=True)
 class Published:
-    """A published value in one cell, for ``Study(published=[...])``. A dict of these keys serves too.
+    """One published value, for ``Study(published=[...])``. You may also give a dict with these keys.
 
     For a whole table, give ``{"table": "table2.csv", "measure": "coverage", "scale": 100, "reps": 1000}``
     instead. The file's columns are headed by factors, variants, measures or ``factor=level``.
@@ -29,21 +29,21 @@ class Published:
     variant : str
         A variant's label, or a swept estimator's name for its best-tuned cell.
     reps : int
-        Their number of replications.
+        The paper's number of replications.
     source : str
         Where it is printed.
     where : dict, optional
         The factors' levels. A factor with one level may be left out.
     estimand : str, optional
-        It may be left out where there is only one.
+        What is estimated. It may be left out if the study has only one estimand.
     reference : str, optional
         What a ratio compares with, if not the study's reference.
     level : float, optional
-        Of the intervals, or one less that of the tests. By default that of the estimators' own intervals.
+        The confidence level, where 0.95 means tests at 5%. The default is that of ``Results.summary``.
     mcse : float, optional
-        Their Monte Carlo error. By default it is taken as ours at their number of replications.
+        The paper's Monte Carlo error. By default it is the run's own, rescaled to the paper's ``reps``.
     decimals : int, optional
-        The printed precision, if the value ends in zeros.
+        The number of printed decimals. It is needed only if the value ends in zeros.
     known : str, optional
         Why a mismatch is expected. ``simstudy check`` then reports it, but does not fail.
     printed : dict, optional
@@ -51,7 +51,8 @@ class Published:
 
     Examples
     --------
-    >>> entry = Published(value=0.941, measure="coverage", variant="ols", reps=1000, source="Table 2")
+    >>> import simstudy as ss
+    >>> entry = ss.Published(value=0.941, measure="coverage", variant="ols", reps=1000, source="Table 2")
     >>> entry.decimals
     3
     """
@@ -178,16 +179,17 @@ class Theory:
     Parameters
     ----------
     function : callable
-        Takes any of the factors by name. It returns a number for every estimand, values laid out like the
-        truth, or None where it says nothing.
+        It takes any of the factors by name. It returns one number for all the estimands, or values in the
+        same form as the truth, or None in a scenario about which the theory says nothing.
     measure : str, default "mse"
-        What it predicts.
+        The measure that it predicts. The summary has the prediction as ``theory_NAME``.
     variant : str, optional
-        The variant or estimator that it speaks of. By default it stands beside them all.
+        The variant or estimator that it applies to. By default it is shown beside all of them.
 
     Examples
     --------
-    >>> Theory(lambda n: 1 / n, measure="mse", variant="mean").function(n=50)
+    >>> import simstudy as ss
+    >>> ss.Theory(lambda n: 1 / n, measure="mse", variant="mean").function(n=50)
     0.02
     """
 

@@ -27,14 +27,15 @@ class Estimate:
     level : float, default 0.95
         The level of ``ci``. Coverage uses ``ci`` when the summary's level equals this.
     info : mapping, optional
-        Flags and numbers about the fit. The summary has their means.
+        Flags and numbers about the fit, by name. The summary has the mean of each as ``info_NAME``.
     model : object, optional
         Anything that a loss needs, such as a fitted model to predict with. It is not stored.
 
     Examples
     --------
+    >>> import simstudy as ss
     >>> def mean(data):
-    ...     return Estimate(data.mean(), se=data.std(ddof=1) / len(data) ** 0.5, df=len(data) - 1)
+    ...     return ss.Estimate(data.mean(), se=data.std(ddof=1) / len(data) ** 0.5, df=len(data) - 1)
     """
 
     value: Any = None
@@ -61,8 +62,8 @@ class Curve:
 
     Examples
     --------
-    >>> import numpy as np
-    >>> truth = {"g": Curve(np.sin, at=np.linspace(0, 1, 21))}
+    >>> import numpy as np, simstudy as ss
+    >>> truth = {"g": ss.Curve(np.sin, at=np.linspace(0, 1, 21))}
     """
 
     function: Any

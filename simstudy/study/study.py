@@ -29,59 +29,67 @@ ABOUT = ("aims", "dgp", "estimands", "methods", "source")
 class Study:
     """A data-generating process, its factors, the truth, and the estimators to compare.
 
-    One rule binds arguments: a function's first ones are fixed, and the rest are filled by name. Any of the
-    functions of the data may be marked :func:`simstudy.vectorized`.
+    Each function's first arguments are fixed, and the others are filled by name. For example, a DGP
+    ``draw(rng, n)`` gets the level of the factor ``n``. The DGP and any function of the data may be marked
+    :func:`simstudy.vectorized`. Pass the study to :func:`simstudy.run`.
 
     Parameters
     ----------
     dgp : callable
-        ``draw(rng, **factors)`` returns one data set. Fix other arguments with ``functools.partial``.
+        The data-generating process. ``draw(rng, **factors)`` returns one data set, drawn from the NumPy
+        generator ``rng``. Fix any other arguments with ``functools.partial``.
     factors : mapping, list of mappings or DataFrame, optional
-        The levels of each factor, which are crossed; a list of such grids; or a table with a row a scenario.
-        Objects need names: ``{"error": {"t3": scipy.stats.t(3)}}``.
+        A dict with a list of levels for each factor. Every combination of levels is one scenario. It may also
+        be a list of such dicts, or a DataFrame or CSV file with one row for each scenario. Levels that are
+        objects need names: ``{"error": {"t3": scipy.stats.t(3)}}``.
     truth : optional
-        A number, an array, an :class:`simstudy.Curve`, a dict of those by estimand, or a function of factors
-        and perhaps of ``data`` that returns one. None means unknown.
+        The true value. It is a number, an array, an :class:`simstudy.Curve`, or a dict of those by estimand.
+        It may also be a function of factors, or of ``data``, that returns one. None means that it is unknown.
     estimators : mapping
-        By name, ``fit(data, ...)`` or an :func:`simstudy.sweep`. Further arguments are filled from tuning
-        values, factors, steps and ``rng``. A fit returns a number, an array, an :class:`simstudy.Estimate`,
-        or a dict of those by estimand.
+        The methods to compare, by name. Each is a function ``fit(data, ...)`` or an :func:`simstudy.sweep`.
+        Its further arguments may be tuning parameters, factors, steps and ``rng``. It returns a number, an
+        array, an :class:`simstudy.Estimate`, or a dict of those by estimand.
     reference : str, optional
-        The variant, or the swept estimator at its best, that ``efficiency`` compares with.
+        What ``efficiency`` compares with. It is an estimator, which is taken at its best tuning, or a
+        variant, which is an estimator at one tuning such as ``"capped(q=0.9)"``.
     steps : mapping, optional
-        Work that estimators share, by the argument name under which they take it: ``f(data, ...)``, a sweep,
-        or a dict of named alternatives. A step runs once a data set, may use other steps, and is not stored.
+        Work that estimators share. An estimator gets a step's result by having an argument of that name.
+        Each step is a function ``f(data, ...)``, a sweep, or a dict of named alternatives. It runs once for
+        each data set, and may use other steps. Its result is not stored.
     losses : mapping, optional
-        By name, ``f(estimates, truths, ...)``, which may also name ``data``, ``model``, ``rng``, ``se``,
-        ``lower``, ``upper``, ``p``, steps and factors. Each is scored as one more estimand.
+        Scores of a single fit, by name. Each is a function ``f(estimates, truths, ...)``, which may also name
+        ``data``, ``model``, ``rng``, ``se``, ``lower``, ``upper``, ``p``, steps and factors. The results
+        treat each loss as one more estimand, and tables show its mean.
     measures : mapping, optional
-        Measures of your own. By name, a function of any of ``estimate``, ``truth``, ``se``, ``lower``,
-        ``upper`` and ``p``, which are arrays over a cell's replications, and of factors.
+        Your own summaries of the replications, by name. Each is a function that returns a number. It may name
+        factors, and ``estimate``, ``truth``, ``se``, ``lower``, ``upper`` and ``p``, which arrive as arrays
+        over the replications of one scenario, variant and estimand.
     null : optional
-        The value that an interval must exclude to reject, laid out like ``truth``. By default 0.
+        The value that an interval must exclude to reject, in the same form as ``truth``. The default is 0.
     null_scenario : mapping, optional
-        The levels at which the null hypothesis holds. The summary then has ``adjusted_power``.
+        The levels at which the null hypothesis holds, such as ``{"delta": 0}``. The summary then has
+        ``adjusted_power``.
     best_by : str, optional
         The loss or estimand by which one best tuning is chosen for everything.
     common_random_numbers : list of str, optional
         Scenarios that differ only in these factors share their random numbers.
     setup : callable, optional
-        Runs once in each process, before any other function. Make settings of libraries here.
+        It runs once in each process, before any other function. Use it to change libraries' settings.
     depends_on : list of paths, optional
         Files, folders or globs whose content the results depend on.
     published : list, optional
         Values to compare with: :class:`simstudy.Published` entries or their dicts, or dicts
         that name a table.
     theory : mapping, optional
-        :class:`simstudy.Theory` by name.
+        Values from theory to show beside the measures. Each is an :class:`simstudy.Theory`, by name.
     version : optional
-        Change it to recompute everything. As a dict by estimator, it recomputes that one.
+        Change it to recompute everything. If it is a dict by estimator, only the changed ones are recomputed.
     title : str, optional
         The report's title.
     about : mapping, optional
         Text for the report, under the keys "aims", "dgp", "estimands", "methods" and "source".
     figures, tables : mapping, optional
-        By name, the arguments of ``Results.plot`` and ``Results.table`` for the report.
+        What the report shows, by name. Each entry has the arguments of ``Results.plot`` or ``Results.table``.
 
     Raises
     ------
@@ -90,10 +98,11 @@ class Study:
 
     Examples
     --------
+    >>> import numpy as np, simstudy as ss
     >>> def draw(rng, n):
     ...     return rng.normal(size=n)
-    >>> Study(draw, factors={"n": [10, 50]}, truth=0, estimators={"mean": lambda x: x.mean()})
-    <Study: 2 scenarios, 1 variants>
+    >>> ss.Study(draw, factors={"n": [10, 50]}, truth=0, estimators={"mean": np.mean, "median": np.median})
+    <Study: 2 scenarios, 2 variants>
     """
 
     dgp: Callable[..., Any]

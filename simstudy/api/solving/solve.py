@@ -79,14 +79,14 @@ def solve(
     Parameters
     ----------
     study : Study
-        Its own levels of ``factor`` are not used.
+        The study. Its own levels of ``factor`` are not used.
     factor : str
         A numeric argument of the DGP.
     between : (low, high)
-        The measure must be monotone between them, and cross the target. If both are integers, only whole
-        levels are run, and the answer is interpolated.
+        The range to search. The measure must be monotone in it, and cross the target. If both bounds are
+        integers, only whole levels are run, and the answer is interpolated between them.
     measure : str, default "rejection_rate"
-        Any measure, the study's own too. The name of a loss stands for its mean.
+        A built-in measure or one of the study's own. The name of a loss stands for its mean.
     target : float, default 0.8
         The value that the measure is to have.
     reps : int, default 20,000
@@ -95,7 +95,7 @@ def solve(
         As for :func:`run`. The fits are stored in the folder ``solve`` within ``out``, and a second call
         goes on from them.
     level : float, optional
-        That of the estimators' intervals, and one less that of their tests, as for ``Results.summary``.
+        The confidence level, as for ``Results.summary``. A level of 0.95 means tests at 5%.
     where : mapping, optional
         Solve only for these levels of the other factors, of ``variant`` or of ``estimand``.
 
@@ -113,10 +113,10 @@ def solve(
 
     Examples
     --------
-    >>> from simstudy import Estimate, Study
-    >>> z_test = {"z": lambda x: Estimate(x.mean(), se=len(x) ** -0.5)}
-    >>> study = Study(lambda rng, n: rng.normal(0.5, size=n), {"n": [10]}, 0.5, z_test)
-    >>> found = solve(study, "n", between=(5, 500), target=0.8, reps=2000, backend="serial")
+    >>> import simstudy as ss
+    >>> z_test = {"z": lambda x: ss.Estimate(x.mean(), se=len(x) ** -0.5)}
+    >>> study = ss.Study(lambda rng, n: rng.normal(0.5, size=n), {"n": [10]}, 0.5, z_test)
+    >>> found = ss.solve(study, "n", between=(5, 500), target=0.8, reps=2000, backend="serial")
     >>> found.lower.item() < 31.4 < found.upper.item()
     True
     """

@@ -43,6 +43,13 @@ class Table(Contents):
         str
             A ``table`` float, which needs booktabs and graphicx, or beyond 40 rows a ``longtable``. A wide
             table is split into several, but never between a measure and its published value or theory.
+
+        Examples
+        --------
+        >>> import pandas as pd, simstudy as ss
+        >>> results = ss.from_frame(pd.DataFrame({"rep": [1, 2, 3], "estimate": [0.1, 0.2, 0.6]}), truth=0)
+        >>> "toprule" in results.table("bias").to_latex()
+        True
         """
         return as_latex(self)
 
@@ -53,6 +60,13 @@ class Table(Contents):
         -------
         str
             The title, a pipe table with one header row, and the notes.
+
+        Examples
+        --------
+        >>> import pandas as pd, simstudy as ss
+        >>> results = ss.from_frame(pd.DataFrame({"rep": [1, 2, 3], "estimate": [0.1, 0.2, 0.6]}), truth=0)
+        >>> results.table("bias").to_markdown().splitlines()[0]
+        '| variant | bias |'
         """
 
         def write(entry: Entry) -> str:
@@ -74,6 +88,13 @@ class Table(Contents):
         str
             One header row. Errors and marks have columns of their own, where "best" stands for bold type.
             A last column says so if the table is partial or cut short.
+
+        Examples
+        --------
+        >>> import pandas as pd, simstudy as ss
+        >>> results = ss.from_frame(pd.DataFrame({"rep": [1, 2, 3], "estimate": [0.1, 0.2, 0.6]}), truth=0)
+        >>> results.table("bias").to_csv().splitlines()
+        ['variant,bias,bias MCSE', 'estimate,0.30,0.15']
         """
         columns = []
         for name, column in zip(self.flat_names(), self.columns, strict=True):
@@ -100,6 +121,13 @@ class Table(Contents):
         -------
         str
             A ``div`` with the table and its notes.
+
+        Examples
+        --------
+        >>> import pandas as pd, simstudy as ss
+        >>> results = ss.from_frame(pd.DataFrame({"rep": [1, 2, 3], "estimate": [0.1, 0.2, 0.6]}), truth=0)
+        >>> "<table>" in results.table("bias").to_html()
+        True
         """
 
         def write(entry: Entry) -> str:

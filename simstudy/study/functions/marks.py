@@ -47,8 +47,8 @@ def batched(fit: Callable[..., Any]) -> Callable[..., Any]:
     Parameters
     ----------
     fit : callable
-        ``fit(data, ...)``. Each tuning argument arrives as an array with one entry a point. The fit returns
-        arrays whose first axis is the point, or a list with one ordinary return, or one exception, a point.
+        ``fit(data, ...)``. Each tuning argument arrives as an array with one entry for each point. The fit
+        returns arrays whose first axis is the point, or a list with a result or an exception for each point.
         A point's result must not depend on which other points were asked for.
 
     Returns
