@@ -256,3 +256,13 @@ def test_a_file_as_windows_saves_it_and_an_optional_package(tmp_path):
     for encoding in ("utf-8-sig", "cp1252"):
         (file := tmp_path / f"{encoding}.R").write_bytes(code.replace("\n", "\r\n").encode(encoding))
         assert ss.r(file, "fit")(0) == 7
+
+
+def test_a_script_finds_its_own_path_and_keeps_its_kind_of_generator(tmp_path):
+    (tmp_path / "own.R").write_text(
+        """RNGkind("L'Ecuyer-CMRG"); name <- basename(sys.frame(1)$ofile)
+        draw <- function() list(name, RNGkind()[1], runif(1))"""
+    )
+    draw = ss.r(tmp_path / "own.R", "draw")
+    first, again, other = (draw(np.random.default_rng(seed)) for seed in (1, 1, 2))
+    assert first[:2] == ("own.R", "L'Ecuyer-CMRG") and first == again != other

@@ -84,7 +84,7 @@ dependencies <- function(name, globals, functions) {
     for (global in unique(waiting)) parts[[global]] <- list(content(globalenv()[[global]]))
     words <- words_in(code)
     reached <- intersect(words, globals)
-    if (any(c("get", "get0", "mget", "eval", "evalq") %in% words)) reached <- globals
+    if (any(c("get", "get0", "mget", "parse", "str2lang", "as.name", "as.symbol") %in% words)) reached <- globals
     if (any(grepl("match\\.fun\\(|do\\.call\\((?!\"?(c|rbind|cbind)\\b)", code, perl = TRUE))) reached <- c(reached, functions)
     waiting <- setdiff(reached, names(parts))
   }

@@ -48,17 +48,24 @@ local(envir = new.env(parent = baseenv()), {
   call_function <- function(request) {
     symbols <- lapply(names(request$arguments), as.name)
     names(symbols) <- request$tags
-    assign(".Random.seed", request$seed, globalenv())
+    if (has_default_generators) {
+      assign(".Random.seed", request$seed, globalenv())
+    } else { # such as L'Ecuyer's, which mclapply needs
+      suppressWarnings(set.seed(request$seed[3L], generators[1L], generators[2L], generators[3L]))
+    }
     do.call(request$name, symbols, envir = list2env(request$arguments, parent = globalenv()))
   }
 
   watch_files(setup$folder, structure(setup$copies, names = setup$copied))
   set.seed(1L) # what the file draws as it loads is then the same in every process
+  assign("ofile", setup$path, sys.frame(1L)) # where scripts look for their own path
   loading <- reply_to({
     source(setup$path, keep.source = TRUE)
     list(pid = Sys.getpid(), files = finish_loading())
   })
   attached <- .packages()
+  generators <- RNGkind()
+  has_default_generators <- identical(generators, c("Mersenne-Twister", "Inversion", "Rejection"))
 
   # Only now, as many scripts begin by closing all connections. A month is the longest wait that POSIX promises.
   python <- socketConnection("127.0.0.1", setup$port, blocking = TRUE, open = "a+b", timeout = 2678400, options = "no-delay")
