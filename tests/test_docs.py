@@ -1,7 +1,9 @@
 """The manual's examples run and print what their pages show, and its links lead somewhere."""
 
+import os
 import re
 import runpy
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -32,6 +34,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", list(filter(examples.has_examples, examples.PAGES)), ids=name)
 def test_the_examples_print_what_the_page_shows(page, tmp_path):
+    if page.name == "r.md" and shutil.which("Rscript") is None and not os.environ.get("CI"):
+        pytest.skip("R is not installed")
     for output in examples.run_page(page, tmp_path):
         if not output.is_current():
             assert output.printed == output.shown, f"run `python scripts/examples.py {name(page)}`"

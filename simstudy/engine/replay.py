@@ -73,7 +73,8 @@ def replay(
     found = select(study.levels, [scenario.keys for scenario in model.scenarios], {**(where or {}), **levels})
     if len(found) != 1:
         raise StudyError(
-            f"{len(found)} scenarios have those levels; give one level of each of {', '.join(study.levels)}"
+            f"a replay needs one scenario, but {len(found)} match. Give one level of each factor: "
+            + ", ".join(study.levels)
         )
     variants = {
         estimator.label(point): Fits(name, (position,), estimator.method.is_batched)

@@ -97,7 +97,7 @@ def read_table_request(given: Mapping[str, Any], manifest: Manifest) -> Request:
 def read_measures(given: Mapping[str, Any], key: str, valid: Collection[str]) -> list[str]:
     measures = _names(given, key)
     if "power" in measures and "power" not in valid:
-        raise StudyError("power is the measure 'rejection_rate'")
+        raise StudyError("there is no measure 'power'; use 'rejection_rate', or 'adjusted_power'")
     if "null_scenario" in given:
         valid = [*valid, "adjusted_power"]
     elif "adjusted_power" in measures and "adjusted_power" not in valid:

@@ -35,11 +35,15 @@ def unknown(what: str, name: object, valid: Iterable[object]) -> StudyError:
     unknown factor 'shap'. Did you mean 'shape'? Valid: n, shape
     """
     names = [str(entry) for entry in valid]
-    by_lower_case = {entry.lower(): entry for entry in names}
-    near = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
-    hint = f" Did you mean {by_lower_case[near[0]]!r}?" if near else ""
     listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
-    return StudyError(f"unknown {what} {name!r}.{hint} Valid: {listed or 'none'}")
+    return StudyError(f"unknown {what} {name!r}.{did_you_mean(name, names)} Valid: {listed or 'none'}")
+
+
+def did_you_mean(name: object, valid: Iterable[str]) -> str:
+    """A sentence that suggests the nearest valid name, after a space. It is empty if none is near."""
+    by_lower_case = {entry.lower(): entry for entry in valid}
+    near = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    return f" Did you mean {by_lower_case[near[0]]!r}?" if near else ""
 
 
 def require_known(what: str, names: Iterable[object], valid: Iterable[object]) -> None:

@@ -127,6 +127,6 @@ def _unnamed(where: str, value: Any) -> Level:
     if callable(value) and getattr(value, "__name__", "").isidentifier():
         return Level(value.__name__, value)
     raise StudyError(
-        f"{where} has a {type(value).__name__} as a value, which needs a name. "
+        f"{where} has a value of type {type(value).__name__}, which needs a name. "
         "Give a mapping of named levels: {'name': object, ...}"
     )

@@ -79,7 +79,13 @@ def tabulate(view: View, is_strict: bool) -> Table:
     keys, values = lay_out(arrangement, quantities)
     values = [column for column in values if any(entry.value for entry in column.entries)]
     if not values:
-        raise StudyError(f"these cells have no {', '.join(name for name, _ in selection.names)}")
+        names = [name for name, _ in selection.names]
+        hint = (
+            "; it needs a reference"
+            if "efficiency" in names and not selection.view.grid.attrs["reference"]
+            else ""
+        )
+        raise StudyError(f"these cells have no {', '.join(names)}{hint}")
     # What was left out is counted as if it were as full as what is shown.
     size = len(values[0].entries) * row_count // cells.shape[1], len(values) * group_count // len(cells)
     notes += notes_on_numbers(selection, quantities, values) + failures

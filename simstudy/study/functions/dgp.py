@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from simstudy.study.design import Setting, as_list, expand, factor_grids, is_scenario_table
-from simstudy.study.errors import StudyError, require_known
+from simstudy.study.errors import StudyError, did_you_mean, require_known
 from simstudy.study.functions.binding import arguments_of
 from simstudy.study.functions.marks import marks_of
 
@@ -24,7 +24,12 @@ def read_dgp(dgp: Any, factors: Any) -> Design:
     names = list(dict.fromkeys(name for grid in grids for name in grid))
     size = None if marks_of(dgp).block is None else _size_argument(arguments.names, names)
     filled = names if size is None else [*names, size]
-    arguments.require_accepted("factor (no argument of the DGP after rng):", names)
+    for name in names:
+        if name not in arguments.names and not arguments.takes_any:
+            raise StudyError(
+                f"unknown factor {name!r}.{did_you_mean(name, arguments.names)} Each factor must be an "
+                f"argument of the DGP, after the random generator, as in draw(rng, {name})"
+            )
     if size is None and "size" in arguments.required and "size" not in names:
         raise StudyError(
             "the DGP needs a value for 'size'. If that is the number of data sets, mark it ss.vectorized"
