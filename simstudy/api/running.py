@@ -19,6 +19,7 @@ from simstudy.engine.precision import read_targets
 from simstudy.engine.racing import require_criterion
 from simstudy.engine.reuse.adoption import read_keep
 from simstudy.engine.reuse.missing import missing_batches
+from simstudy.engine.reuse.other_shards import Standing
 from simstudy.engine.shards import Shard
 from simstudy.report.folder.grid_files import write_summary
 from simstudy.report.folder.ledger import Ledger
@@ -228,10 +229,16 @@ def execute(
             else:
                 if isinstance(stop, KeyboardInterrupt):
                     tell(f"Stopped after {record.fits_made:,} fits.")
-                if record.is_recorded:
+                if record.standing is Standing.REPLACED:
+                    tell("A later run has changed the study in this folder, and its design stands.")
+                elif record.standing is Standing.CURRENT and record.is_recorded:
                     _after_shard(driver, study)
         except StudyError as error:
             stop = stop or error
+    if record.standing is Standing.REFUTED and stop is None:
+        tell("Another shard has found that stored fits no longer hold, so this one checks them again.")
+        results = execute(study, settings, command, config)
+        results.fits_made += record.fits_made
     if stop is not None:
         stop.results = results  # type: ignore[attr-defined]
         raise_stop(stop)

@@ -1,11 +1,10 @@
 """The loop that hands out missing work and stores what comes back. Only the driver writes."""
 
-import dataclasses
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,7 +18,9 @@ from simstudy.engine.reuse.adoption import Adopter
 from simstudy.engine.reuse.inputs import InputWatch
 from simstudy.engine.reuse.judging import Judge
 from simstudy.engine.reuse.missing import missing_batches
+from simstudy.engine.reuse.other_shards import STOPPING_RULE, OtherShards, Standing, latest_manifest
 from simstudy.engine.reuse.reasons import explain
+from simstudy.engine.reuse.renaming import Renaming
 from simstudy.engine.reuse.reusing import Reuse
 from simstudy.engine.reuse.sample import Compute, Sampler
 from simstudy.engine.reuse.transfers import Rescorings
@@ -63,13 +64,15 @@ class Options:
 
 @dataclass
 class RunRecord:
-    """What a run did. ``stop`` is what ended it early; ``imprecise`` lists scenarios that hit the cap."""
+    """What a run did. ``stop`` is what ended it early; ``imprecise`` lists scenarios that hit the cap.
+    ``standing`` is that of a shard's design beside those of the other shards."""
 
     manifest: Manifest
     fits_made: int = 0
     stop: BaseException | None = None
     imprecise: list[int] = field(default_factory=list)
     is_recorded: bool = False
+    standing: Standing = Standing.CURRENT
 
 
 class Driver:
@@ -80,8 +83,12 @@ class Driver:
         self.plan, self.store, self.options = plan, store, options
         self.record = RunRecord(plan.workload.manifest)
         self._caps = list(self.record.manifest.reps)
+        if options.has_stages:
+            rule = [max(self._caps), options.targets, options.race]
+            self.record.manifest.provenance[STOPPING_RULE] = repr(rule)
         self._scheduler = Scheduler(plan.workload.model.is_vectorized, options.shard.count == 1)
         self.validity = Validity(self.record.manifest)
+        self._latest: Manifest | None = None  # the folder's design when this run began
         self._stages: Stages | None = None
         self._inputs, self._failures = InputWatch(plan, store), FailureLog(self.record.manifest)
         self._verifier = Verifier(
@@ -102,11 +109,10 @@ class Driver:
     def run(self, progress: bool) -> RunRecord:
         try:
             with _sigterm_interrupts(), self._exits:
-                latest = self._latest_manifest()
-                self._reuse(latest, self._store_chunk, self._rescore)
+                self._reuse(self._store_chunk, self._rescore)
                 self._note_what_samples_found()
                 if batches := self._find_work():
-                    self._explain(latest, batches)
+                    self._explain(batches)
                     self._make_fits(progress)
         except (StudyError, KeyboardInterrupt) as stop:
             self.record.stop = stop
@@ -117,24 +123,26 @@ class Driver:
         self.record.fits_made = self._scheduler.finished
         # A run that failed before it stored anything leaves the folder as the latest good run had it.
         if self.record.stop is None or self.record.is_recorded:
+            if self._stages is not None:
+                self._other_shards.tell_decisions(self.record.manifest, self._stages.finished)
             self._write_manifest()
         return self.record
 
     def preview(self, backend: Backend) -> list[Batch]:
         """The work that a run would start with. Nothing is written."""
-        self.backend, latest = backend, self._latest_manifest()
-        self._reuse(latest, self.store.suppose, None)
+        self.backend = backend
+        self._reuse(self.store.suppose, None)
         batches = self._find_work()
-        self._explain(latest, batches)
+        self._explain(batches)
         return batches
 
     def _reuse(
         self,
-        latest: Manifest | None,
         store_chunk: Callable[[Chunk], None],
         rescore: Callable[[Rescorings], None] | None,
     ) -> None:
         choice, shard = self.options.choice, self.options.shard
+        self._latest = latest_manifest(self.store)
         judge = Judge(self.plan.workload, Sampler(choice.name != "serial", choice.timeout), self._compute)
         if self._settled is None:
             self.validity = settle(self.record.manifest, self.store, judge, shard)
@@ -146,7 +154,11 @@ class Driver:
             return self._missing(scenario, self._own_reps[scenario], retries=False)
 
         adopter = Adopter(self.store, self.validity, judge, shard, missing)
-        Reuse(adopter, store_chunk, rescore).bring_in(self.options.keep, latest)
+        renaming = Renaming(self.plan, self.store)
+        if rescore is not None:
+            self.store.notes.add(self.validity.refuted.values())
+            renaming.note(self.record.manifest)
+        Reuse(adopter, store_chunk, rescore).bring_in(self.options.keep, self._latest, renaming)
 
     def _note_what_samples_found(self) -> None:
         self._inputs.note(self._sample_reads, self.record.manifest)
@@ -185,7 +197,7 @@ class Driver:
         self._scheduler.add(batches)
         return batches
 
-    def _explain(self, latest: Manifest | None, batches: list[Batch]) -> None:
+    def _explain(self, batches: list[Batch]) -> None:
         if batches and self.store.damaged:
             tell(
                 f"Skipping {self.store.damaged} damaged or torn chunks in the store; what they held is "
@@ -193,14 +205,14 @@ class Driver:
             )
         if retried := sorted(self.validity.retried):
             tell(f"Retrying the failed fits of {', '.join(retried)}: some of them do not fail as they did.")
-        if latest is None:
+        if self._latest is None:
             return
         if self._stages is not None:  # the first stage is only the start of what is replaced
             scenarios = {batch.scenario for batch in batches}
             batches = [
                 batch for scenario in scenarios for batch in self._missing(scenario, self._own_reps[scenario])
             ]
-        for line in explain(self.store, latest, self.validity, batches, self.options.keep):
+        for line in explain(self.store, self._latest, self.validity, batches, self.options.keep):
             tell(line)
 
     def _make_fits(self, progress: bool) -> None:
@@ -256,9 +268,10 @@ class Driver:
 
     def _store_outcome(self, outcome: Outcome) -> None:
         self._inputs.note(outcome.reads, self.record.manifest)
-        for chunk in outcome.chunks:  # workers do not know the generation
-            generation = self.record.manifest.estimators[chunk.series.estimator].generation
-            self._store_chunk(chunk._replace(series=chunk.series._replace(generation=generation)))
+        for chunk in outcome.chunks:  # workers do not know the generations
+            entry = self.record.manifest.estimators[chunk.series.estimator]
+            series = chunk.series._replace(generation=entry.generation, losses=tuple(sorted(entry.losses)))
+            self._store_chunk(chunk._replace(series=series))
 
     def _store_chunk(self, chunk: Chunk) -> None:
         if not self.record.is_recorded:
@@ -271,17 +284,8 @@ class Driver:
             self._touched = time.monotonic()
             self.store.stay_open()
 
-    def _latest_manifest(self) -> Manifest | None:
-        with suppress(StudyError):  # a damaged design is replaced
-            return self.store.read_manifest()
-        return None
-
     def _write_manifest(self) -> None:
         ours = self.record.manifest
-        if self.options.shard.count > 1 and (latest := self._latest_manifest()) is not None:
-            self._join_other_shards(latest)
-        if self.options.has_stages:
-            ours.provenance["stopping rule"] = self._stopping_rule
         versions = {ours.version(name) for name in ours.estimators}
         notes = [
             x.text
@@ -289,30 +293,15 @@ class Driver:
             if x[:3] in versions and x.kind in (IRREPRODUCIBLE, KEPT)
         ]
         ours.provenance["notes"] = list(dict.fromkeys(notes))
-        self.store.write_manifest(self.record.manifest)
+        if self.options.shard.count == 1:
+            self.store.write_manifest(ours)
+        else:
+            self.record.standing = self._other_shards.write_manifest(ours)
         self.record.is_recorded = True
 
-    @property
-    def _stopping_rule(self) -> str:
-        return repr([max(self._caps), self.options.targets, self.options.race])
-
-    def _join_other_shards(self, latest: Manifest) -> None:
-        """Take over what the other shards have decided about their own scenarios."""
-        ours = self.record.manifest
-        is_same_design = (
-            dataclasses.replace(latest, reps=ours.reps, stopped=ours.stopped).design_text()
-            == ours.design_text()
-        )
-        if (
-            is_same_design
-            and self.options.has_stages
-            and latest.provenance.get("stopping rule") == self._stopping_rule
-        ):
-            for index, scenario in enumerate(ours.scenarios):
-                if not self._own_reps[index]:
-                    ours.reps[index] = latest.reps[index]
-                    if scenario.identity in latest.stopped:
-                        ours.stopped[scenario.identity] = latest.stopped[scenario.identity]
+    @cached_property
+    def _other_shards(self) -> OtherShards:
+        return OtherShards(self.store, self.validity, self._latest, self._own_reps)
 
 
 @contextmanager

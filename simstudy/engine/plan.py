@@ -17,7 +17,7 @@ from simstudy.engine.fingerprint.objects import digest
 from simstudy.engine.fingerprint.study import Code, StudyFingerprint, facts, joined
 from simstudy.engine.process.setup import run_setup
 from simstudy.engine.scenario_values import by_estimand, in_each_scenario
-from simstudy.engine.work import Workload
+from simstudy.engine.work import Reader, Workload
 from simstudy.results.contrasts.null_scenarios import read_null_scenario
 from simstudy.store.chunk import Chunk
 from simstudy.store.files import file_digest
@@ -34,12 +34,14 @@ from simstudy.study.truth import Truth, by_label, distance_label
 
 @dataclass(frozen=True)
 class Plan:
-    """``declared_files`` has the files that the patterns ``depends_on`` stand for, with their digests."""
+    """``declared_files`` has the files that the patterns ``depends_on`` stand for, with their digests.
+    ``declared_inputs`` has, by estimator, one digest of those and of the study's ``version``."""
 
     workload: Workload
     fingerprint: StudyFingerprint
     depends_on: Sequence[str]
     declared_files: dict[str, tuple[Path, str]]
+    declared_inputs: dict[str, str]
     own_measures: dict[str, OwnMeasure]
 
 
@@ -117,8 +119,17 @@ def make_plan(
         manifest = dataclasses.replace(
             manifest, null_scenario=dict(read_null_scenario(manifest, study.null_scenario))
         )
-    workload = Workload(model, manifest, truths, fingerprint.held, fingerprint.settings, fingerprint.home)
-    return Plan(workload, fingerprint, study.input_paths, files, study.own_measures)
+    workload = Workload(
+        model,
+        manifest,
+        truths,
+        fingerprint.held,
+        fingerprint.settings,
+        fingerprint.home,
+        _readers(fingerprint),
+    )
+    inputs = {name: digest(of_files.digest, _version_of(study, name)) for name in model.estimators}
+    return Plan(workload, fingerprint, study.input_paths, files, inputs, study.own_measures)
 
 
 def require_room_for(chunk: Chunk, manifest: Manifest) -> None:
@@ -177,8 +188,9 @@ def _estimator_entry(
     study: Study, name: str, fingerprint: StudyFingerprint, of_files: Code
 ) -> EstimatorEntry:
     estimator = study.model.estimators[name]
-    version = study.version.get(name) if hasattr(study.version, "get") else study.version
-    code = joined(fingerprint.estimators[name], of_files, facts({"the version setting": repr(version)}))
+    code = joined(
+        fingerprint.estimators[name], of_files, facts({"the version setting": _version_of(study, name)})
+    )
     grids: list[list[Point]] = []
     by_content: dict[tuple[str, ...], int] = {}
     by_object: dict[int, int] = {}
@@ -197,6 +209,23 @@ def _estimator_entry(
         tuple(loss.digest for loss in losses),
         estimator.alternatives,
     )
+
+
+def _readers(fingerprint: StudyFingerprint) -> dict[Reader, frozenset[str]]:
+    """A loss that takes the model cannot be scored without fitting, so its files count as the estimators'."""
+    readers, with_the_fits = {}, set[str]()
+    for name, code in fingerprint.losses.items():
+        if "model" in fingerprint.model.losses[name].of_the_fit:
+            with_the_fits |= code.parts.keys()
+        else:
+            readers[Reader(name, is_loss=True)] = frozenset(code.parts)
+    for name, code in fingerprint.estimators.items():
+        readers[Reader(name)] = frozenset([*code.parts, *with_the_fits])
+    return readers
+
+
+def _version_of(study: Study, estimator: str) -> str:
+    return repr(study.version.get(estimator) if hasattr(study.version, "get") else study.version)
 
 
 def _theory(study: Study, name: str, estimands: set[str], timeout: float | None) -> dict[str, Any]:

@@ -16,12 +16,13 @@ from simstudy.store.store import Store
 class Stages:
     """Decisions fall at fixed counts and use only the replications before them, so they do not depend on the
     backend, on the order of work or on what is stored. They are written into the manifest's ``reps``, which
-    starts at the cap, and its ``stopped``. ``imprecise`` lists the scenarios that reached the
-    cap short of a target."""
+    starts at the cap, and its ``stopped``. ``finished`` lists the scenarios that are decided, and
+    ``imprecise`` those that reached the cap short of a target."""
 
     def __init__(
         self, plan: Plan, manifest: Manifest, store: Store, targets: list[Target], race: bool
     ) -> None:
+        self.finished: list[int] = []
         self.imprecise: list[int] = []
         self._manifest, self._targets, self._race = manifest, targets, race
         self._is_vectorized = plan.workload.model.is_vectorized
@@ -39,6 +40,7 @@ class Stages:
             if batches := missing(scenario, range(reached, self._reached[scenario])):
                 return batches
         self._manifest.reps[scenario] = self._reached[scenario]
+        self.finished.append(scenario)
         return []
 
     def _next_decisions(self, scenario: int, reps: int) -> dict[str, int]:

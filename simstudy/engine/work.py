@@ -113,10 +113,17 @@ class Done(NamedTuple):
     cost: Cost | None = None
 
 
-class FileRead(NamedTuple):
-    """A file that a worker saw an estimator's fits read, with the SHA-256 of what it held."""
+class Reader(NamedTuple):
+    """An estimator, or a loss whose scores can be made anew without the fits."""
 
-    estimator: str
+    name: str
+    is_loss: bool = False
+
+
+class FileRead(NamedTuple):
+    """A file that a worker saw being read, with the SHA-256 of what it held."""
+
+    reader: Reader
     path: str
     digest: str
 
@@ -146,6 +153,7 @@ class Workload:
     """All that running batches needs. ``truths`` is empty where the truth depends on the data.
 
     ``held`` has the random generators that the study's code holds on its own, by their owner.
+    ``readers`` has the names of the functions that each reader of files uses.
     """
 
     model: Model
@@ -154,3 +162,4 @@ class Workload:
     held: dict[str, list[object]]
     settings: Settings
     home: Home
+    readers: dict[Reader, frozenset[str]]

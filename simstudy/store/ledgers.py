@@ -14,6 +14,10 @@ from simstudy.store.segment import unique_name
 WRITTEN = "written"
 # The kinds of a Note. The last two are told to the reader of the results.
 VERIFIED, IRREPRODUCIBLE, KEPT = "verified", "irreproducible", "kept"
+# The text of these is JSON, which later runs read.
+UNNAMED, REFUTED, DECIDED = "unnamed", "refuted", "decided"
+# In place of an estimator: the entry is about a loss, or about a whole design.
+NO_ESTIMATOR = ""
 
 
 class Read(NamedTuple):

@@ -1,6 +1,8 @@
 """Shards share out every fit once, evenly, and in few chunks."""
 
+import functools
 import itertools
+import os
 import random
 import time
 
@@ -9,6 +11,7 @@ import pytest
 
 import simstudy as ss
 from simstudy.engine import shards, sharing
+from simstudy.engine.reuse import validity
 from simstudy.engine.shards import Shard
 from simstudy.store.store import Store
 from tests.framework.support import assert_same, run
@@ -86,3 +89,65 @@ def test_of_two_shards_that_time_the_study_at_once_the_first_to_finish_decides(t
         return 9
 
     assert Store(tmp_path).agreed_number("x.pieces", slower) == 7
+
+
+def with_another_run_before_a_manifest(monkeypatch, number, other_run):
+    """The other run falls between this run's last look at the folder and its writing of that manifest."""
+    write, writes = Store.write_manifest, itertools.count(1)
+
+    def delayed(store, manifest):
+        if next(writes) == number:
+            other_run()
+        write(store, manifest)
+
+    monkeypatch.setattr(Store, "write_manifest", delayed)
+
+
+def shifted_in_one_scenario(data, n):
+    return data[0] + (str(n) == os.environ.get("SHIFTED"))
+
+
+@pytest.mark.parametrize("is_concurrent", [False, True])
+@pytest.mark.parametrize("goes_back", [False, True])
+def test_a_change_that_one_shard_finds_holds_for_all(tmp_path, monkeypatch, is_concurrent, goes_back):
+    """Each shard's sample has its own scenarios and one fit more, so the second can hardly see the change."""
+    monkeypatch.setattr(validity, "SAMPLE_SIZE", 1)
+    study = study_of(40, shifted_in_one_scenario)
+    run(study, 2, out=tmp_path)
+    monkeypatch.setenv("SHIFTED", "5")
+    if goes_back:
+        run(study, 2, out=tmp_path)
+        monkeypatch.delenv("SHIFTED")
+    first = functools.partial(run, study, 2, out=tmp_path, shard="1/2")
+    if is_concurrent:
+        with_another_run_before_a_manifest(monkeypatch, 1, first)
+    else:
+        first()
+    run(study, 2, out=tmp_path, shard="2/2")
+    assert_same(ss.load(tmp_path), run(study, 2))
+
+
+def test_shards_that_end_together_keep_each_others_decisions(tmp_path, monkeypatch):
+    study = study_of(2, ss.sweep(lambda data, shift: data.mean() + shift, shift=[0, 3]))
+    settings = {"race": True, "target_mcse": {"bias": 0.1}}
+    shard = functools.partial(run, study, 300, out=tmp_path, **settings)
+    with_another_run_before_a_manifest(monkeypatch, 2, lambda: shard(shard="2/2"))
+    shard(shard="1/2")
+    assert_same(ss.load(tmp_path), run(study, 300, **settings))
+    assert ss.load(tmp_path).manifest.reps == [200, 200] and (tmp_path / "summary.csv").exists()
+
+
+def test_a_straggler_leaves_the_design_of_a_later_run(tmp_path, monkeypatch):
+    old, new = study_of(2, lambda data: data[0]), study_of(2, lambda data: data[1])
+    add, adds = Store.add, itertools.count()
+
+    def delayed(store, chunk):
+        if next(adds) == 0:
+            time.sleep(1)  # starts are recorded to the second
+            run(new, 4, out=tmp_path)
+        add(store, chunk)
+
+    monkeypatch.setattr(Store, "add", delayed)
+    run(old, 4, out=tmp_path, shard="1/2")
+    assert_same(ss.load(tmp_path), run(new, 4))
+    assert (tmp_path / "summary.csv").exists()

@@ -6,7 +6,7 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -15,10 +15,9 @@ from urllib.parse import unquote, urlsplit
 
 from simstudy.engine.fingerprint.home import Home
 from simstudy.engine.fingerprint.libraries import is_users_path
-from simstudy.engine.work import FileRead
+from simstudy.engine.work import FileRead, Reader
 from simstudy.store.files import file_digest
 from simstudy.store.ledgers import WRITTEN
-from simstudy.store.manifest import Manifest
 
 _COMMANDS = ("subprocess.Popen", "os.system")
 _EVENTS = {"open", "os.rename", "sqlite3.connect", "ctypes.dlopen", *_COMMANDS}
@@ -44,13 +43,12 @@ class ReadWatch:
     """A file is the study's own, and no input, if Python writes it, or if it changes before a task has ended
     with it unchanged. An input that changes otherwise has been edited, and is reported again."""
 
-    def __init__(self, manifest: Manifest, home: Home) -> None:
-        self._home = home
-        self._parts = {name: entry.parts for name, entry in manifest.estimators.items()}
+    def __init__(self, parts: Mapping[Reader, frozenset[str]], home: Home) -> None:
+        self._parts, self._home = parts, home
         self._began, self._folder = time.time_ns(), Path.cwd()
         self._bystanders = {thread.ident for thread in threading.enumerate()} - {threading.get_ident()}
-        self._seen: set[tuple[str, str, int]] = set()
-        self._new: dict[tuple[str, int], list[str]] = {}
+        self._seen: set[tuple[Reader, str, int]] = set()
+        self._new: dict[tuple[str, int], list[Reader]] = {}
         self._inputs: dict[str, tuple[int, str | None]] = {}
         self._databases: set[str] = set()
         self._written: set[str] = set()
@@ -68,13 +66,13 @@ class ReadWatch:
         """The news since the last call. Hashing waits until here, so that it is on no fit's clock."""
         # SQLite writes without an event.
         changed = {path for path in self._databases if self._is_of_this_run(_modified(path))}
-        reads = [FileRead(name, path, WRITTEN) for path in self._written | changed for name in self._parts]
+        reads = [FileRead(x, path, WRITTEN) for path in self._written | changed for x in self._parts]
         for (path, modified), readers in self._new.items():
             if _modified(path) == modified:
                 if path not in self._inputs or self._inputs[path][0] != modified:
                     self._inputs[path] = modified, digest_here(path)
                 if digest := self._inputs[path][1]:
-                    reads += [FileRead(estimator, path, digest) for estimator in readers]
+                    reads += [FileRead(reader, path, digest) for reader in readers]
         self._new, self._written = {}, set()
         return [read._replace(path=self._home.portable(read.path)) for read in reads]
 
@@ -90,21 +88,21 @@ class ReadWatch:
             return
         if event == "sqlite3.connect":
             self._databases.add(path)
-        for estimator in self._readers():
-            if (estimator, path, modified) not in self._seen:
-                self._seen.add((estimator, path, modified))
-                self._new.setdefault((path, modified), []).append(estimator)
+        for reader in self._readers():
+            if (reader, path, modified) not in self._seen:
+                self._seen.add((reader, path, modified))
+                self._new.setdefault((path, modified), []).append(reader)
 
     def _is_of_this_run(self, modified: int | None) -> bool:
         return modified is not None and self._began <= modified <= time.time_ns()
 
-    def _readers(self) -> list[str]:
+    def _readers(self) -> list[Reader]:
         """Whoever uses a function now on the stack, as a cached loader reads for all its callers."""
         functions, frame = set(), sys._getframe().f_back
         while frame is not None:
             functions.add(f"{frame.f_globals.get('__name__')}.{frame.f_code.co_qualname}")
             frame = frame.f_back
-        users = [name for name, parts in self._parts.items() if not functions.isdisjoint(parts)]
+        users = [reader for reader, parts in self._parts.items() if not functions.isdisjoint(parts)]
         return users or ([] if threading.get_ident() in self._bystanders else list(self._parts))
 
 

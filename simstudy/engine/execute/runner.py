@@ -25,7 +25,7 @@ class Runner:
         # A copy of a held generator could be drawn from unseen.
         self._caller = Caller(Guard(self._state, is_needed=bool(workload.held)), marker_in(shared_memory))
         self._memory = Memory()
-        self._reads = ReadWatch(workload.manifest, workload.home)
+        self._reads = ReadWatch(workload.readers, workload.home)
         # Once it has freed a block this large, glibc keeps smaller ones, and does not fault in each array
         # anew.
         np.empty(30_000_000, "u1")

@@ -1,6 +1,6 @@
 """Fingerprints a whole study, and notes on the way what running it will need."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from simstudy.engine.fingerprint.compiled import NumbaGenerator
@@ -12,7 +12,10 @@ from simstudy.engine.fingerprint.owners import LOSSES, SHARED, level_owner, step
 from simstudy.engine.process.settings import Settings
 from simstudy.store.manifest import Point
 from simstudy.study.design import Setting
+from simstudy.study.functions.binding import arguments_of
+from simstudy.study.functions.losses import Loss
 from simstudy.study.functions.methods import Estimator, Method, steps_behind
+from simstudy.study.levels import Level
 from simstudy.study.model import Model
 
 # Raise this with any change to the streams, or to how fits are recorded: it retires every stored result.
@@ -24,13 +27,15 @@ _before_runs: dict[str, str] = {}
 
 
 class Code(NamedTuple):
-    """The digest of some functions, with the named parts that make it up."""
+    """The digest of some functions, with the named parts that make it up. ``unnamed`` is that of one
+    function without the names of its steps and tuning parameters."""
 
     digest: str
     parts: dict[str, str]
     libraries: frozenset[str] = frozenset()
     has_sets: bool = False
     has_text: bool = False
+    unnamed: str = ""
 
 
 def joined(*codes: Code) -> Code:
@@ -65,13 +70,19 @@ class StudyFingerprint:
         self.libraries: set[str] = set()
         self._digests: list[str] = []
         self._objects: dict[tuple[str, int], str] = {}
+        self._places: dict[int, dict[str, int]] = {}
         self._steps = {
             (name, alternative): self._method(step_owner(name, alternative), f"the step {name}", method)
             for name, step in model.steps.items()
             for alternative, method in step.items()
         }
-        self.losses = {name: self._loss(name) for name in sorted(model.losses)}
+        self._own_losses = {name: self._own_loss(name) for name in sorted(model.losses)}
+        self.losses = {name: self._loss(name) for name in self._own_losses}
         shared = self._shared()
+        self._own_estimators = {
+            name: self._method(name, "the estimator", estimator.method)
+            for name, estimator in model.estimators.items()
+        }
         own = {name: self._estimator(estimator) for name, estimator in model.estimators.items()}
         self.points = {
             id(grid): [Point(self._point_id(estimator, point), point.keys) for point in grid]
@@ -80,10 +91,12 @@ class StudyFingerprint:
         }
         self.inputs = [self._exact(scenario) for scenario in model.scenarios]
         self.settings = Settings.of_this_process(self.libraries)
-        self.estimators = {
-            name: joined(shared, code, facts(self.settings.described(shared.libraries | code.libraries)))
+        settings = {
+            name: facts(self.settings.described(shared.libraries | code.libraries))
             for name, code in own.items()
         }
+        self.estimators = {name: joined(shared, code, settings[name]) for name, code in own.items()}
+        self._surroundings = {name: digest(shared.digest, settings[name].digest) for name in own}
 
     @property
     def has_users_code(self) -> bool:
@@ -102,6 +115,41 @@ class StudyFingerprint:
             if after != before:
                 _before_runs[after] = before
 
+    def unnamed_points(self, name: str) -> dict[str, str]:
+        """By the id of each of an estimator's points, a digest of all that its fits depend on. It stays the
+        same when a step, an alternative or a tuning parameter gets a new name."""
+        estimator, own = self.model.estimators[name], self._own_estimators[name]
+        return {
+            entry.id: digest(self._surroundings[name], self._unnamed(name, estimator.method, own, point))
+            for grid in {id(grid): grid for grid in estimator.points}.values()
+            for point, entry in zip(grid, self.points[id(grid)], strict=True)
+        }
+
+    def unnamed_loss(self, name: str) -> str:
+        """The same for a loss, whose own name counts, as its scores are stored under it."""
+
+        def with_steps(code: Code, user: Loss | Method) -> str:
+            described = []
+            for step in user.steps:
+                options = [
+                    (step * x.takes_rng, with_steps(self._steps[step, key], x))
+                    for key, x in self.model.steps[step].items()
+                ]
+                described.append((self._places[id(user)].get(step, step), sorted(options)))
+            return digest(code.unnamed, repr(described))
+
+        return digest(name, with_steps(self._own_losses[name], self.model.losses[name]))
+
+    def _unnamed(self, name: str, method: Method, code: Code, point: Setting) -> str:
+        """The name of a function that takes ``rng`` counts, as its stream follows the name."""
+        arguments = {x: self._exact_level(x, point.levels[x]) for x in method.parameters}
+        for step in method.steps:
+            alternative = point.levels[step].value if step in point.levels else None
+            option = self.model.steps[step][alternative]
+            arguments[step] = self._unnamed(step, option, self._steps[step, alternative], point)
+        by_place = sorted((str(self._places[id(method)].get(x, x)), value) for x, value in arguments.items())
+        return digest(code.unnamed, name if method.takes_rng else "", repr(by_place))
+
     def _shared(self) -> Code:
         model = self.model
         things = {"the DGP": model.dgp, "the truth": model.truth_of_data, "the setup": model.setup}
@@ -116,19 +164,21 @@ class StudyFingerprint:
         """The steps that a point chooses count in that point's id, so that an edit spares the
         others' fits."""
         always = self._always_used(estimator.method.steps)
-        own = self._method(estimator.name, "the estimator", estimator.method)
-        code = joined(own, *(self._steps[name, None] for name in always))
+        code = joined(self._own_estimators[estimator.name], *(self._steps[name, None] for name in always))
         reachable = self._reachable(estimator.method.steps)
         chosen = [step for (name, _), step in self._steps.items() if name in reachable and name not in always]
         return joined(code, *chosen)._replace(digest=code.digest)
 
-    def _loss(self, name: str) -> Code:
+    def _own_loss(self, name: str) -> Code:
         loss = self.model.losses[name]
         arguments = [*loss.of_the_fit, *loss.factors, *loss.steps, "data", "rng"]
-        code = self._code(LOSSES, {f"the loss {name}": loss.function}, arguments)
-        reachable = self._reachable(loss.steps)
+        places = self._places[id(loss)] = _places_in(loss.function, loss.steps)
+        return self._code(LOSSES, {f"the loss {name}": loss.function}, arguments, renamable=places)
+
+    def _loss(self, name: str) -> Code:
+        reachable = self._reachable(self.model.losses[name].steps)
         steps = [step for (used, _), step in self._steps.items() if used in reachable]
-        return joined(Code(name, {}), code, *steps)
+        return joined(Code(name, {}), self._own_losses[name], *steps)
 
     def _always_used(self, names: Iterable[str]) -> list[str]:
         """The steps that are reached without a choice among alternatives."""
@@ -155,7 +205,8 @@ class StudyFingerprint:
         points = [point for grid in {id(grid): grid for grid in method.grids}.values() for point in grid]
         settings = [*(self.model.scenarios if method.factors else ()), *points]
         arguments = [*method.parameters, *method.factors, *method.steps, "rng"]
-        return self._code(owner, {name: method.function}, arguments, settings)
+        places = self._places[id(method)] = _places_in(method.function, [*method.parameters, *method.steps])
+        return self._code(owner, {name: method.function}, arguments, settings, renamable=places)
 
     def _code(
         self,
@@ -163,28 +214,40 @@ class StudyFingerprint:
         things: dict[str, Any],
         arguments: Iterable[str] = (),
         settings: Iterable[Setting] = (),
+        renamable: Collection[str] = (),
     ) -> Code:
-        """A level of the ``settings`` may be a formula that names some of the things' globals."""
+        """A level of the ``settings`` may be a formula that names some of the things' globals. The names of
+        the ``renamable`` arguments are left out of the digest ``unnamed``."""
         walk = Fingerprint(self.findings, self.home)
         for name, thing in things.items():
             walk.add(name, thing)
-        walk.fill_by_name(arguments)
+        walk.fill_by_name(name for name in arguments if name not in renamable)
         walk.follow_formulas(level.value for setting in settings for level in setting.levels.values())
         numba = [NumbaGenerator()] if walk.may_draw_in_numba else []
         if generators := [*walk.generators, *numba]:
             self.held.setdefault(owner, []).extend(generators)
         self.libraries |= walk.libraries
-        found = walk.digest()
+        unnamed = walk.digest()
+        walk.fill_by_name(renamable)
+        found = walk.digest() if renamable else unnamed
         self._digests.append(_before_runs.get(found, found))
         parts = walk.parts | walk.library_parts()
-        return Code(self._digests[-1], parts, frozenset(walk.libraries), walk.has_sets, walk.has_text)
+        return Code(
+            self._digests[-1], parts, frozenset(walk.libraries), walk.has_sets, walk.has_text, unnamed
+        )
 
     def _exact(self, setting: Setting) -> str:
         """The levels, with what their labels leave out: an object, or 1 against 1.0."""
-        described = []
-        for name, level in sorted(setting.levels.items()):
-            key = level_owner(name, level), id(level.value)
-            if not level.is_plain and key not in self._objects:
-                self._objects[key] = "#" + self._code(key[0], {"level": level.value}).digest
-            described.append(f"{name}={level.key!r}{self._objects.get(key, '')}")
-        return ",".join(described)
+        return ",".join(f"{name}={self._exact_level(name, x)}" for name, x in sorted(setting.levels.items()))
+
+    def _exact_level(self, name: str, level: Level) -> str:
+        key = level_owner(name, level), id(level.value)
+        if not level.is_plain and key not in self._objects:
+            self._objects[key] = "#" + self._code(key[0], {"level": level.value}).digest
+        return f"{level.key!r}{self._objects.get(key, '')}"
+
+
+def _places_in(function: Any, arguments: Collection[str]) -> dict[str, int]:
+    """Their positions in the signature. One that goes into ``**kwargs`` has none."""
+    names = arguments_of("a function", function, "the data").names if arguments else []
+    return {name: place for place, name in enumerate(names) if name in arguments}

@@ -4,14 +4,16 @@ import datetime
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 from simstudy.engine.reuse.judging import Finding, Judge
 from simstudy.engine.reuse.missing import missing_batches
+from simstudy.engine.reuse.renaming import Renaming
 from simstudy.engine.reuse.sample import Budget
 from simstudy.engine.reuse.stored import Cell, StoredFits
 from simstudy.engine.reuse.transfers import Transfer, transfers_from
-from simstudy.engine.reuse.validity import BUDGET, SAMPLE_SIZE, Validity, share_of
+from simstudy.engine.reuse.validity import BUDGET, SAMPLE_SIZE, Validity, files_changed_since, share_of
 from simstudy.engine.shards import Shard
 from simstudy.engine.work import Batch
 from simstudy.store.chunk import Version
@@ -62,29 +64,41 @@ class Adopter:
     def _manifest(self) -> Manifest:
         return self.validity.manifest
 
-    def scored_otherwise(self) -> list[Transfer]:
-        """The fits that hold, but were scored with other losses or true values."""
+    def scored_otherwise(self) -> Iterator[list[Transfer]]:
+        """The fits that hold, but were scored with other losses or true values. Each list must be stored
+        before the next is asked for."""
         stored = StoredFits(self.store, self._manifest)
-        transfers = []
-        for name in self._manifest.estimators:
-            version = self._manifest.version(name)
-            transfers += self._transfers(version, stored.cells_scored_otherwise(version, name))
-        return transfers
+        versions = [self._manifest.version(name) for name in self._manifest.estimators]
+        rounds = [stored.cells_scored_otherwise(version, version.estimator) for version in versions]
+        for turn in zip_longest(*rounds, fillvalue=[]):
+            found = [self._transfers(version, cells) for version, cells in zip(versions, turn, strict=True)]
+            if any(found):
+                yield [transfer for transfers in found for transfer in transfers]
 
-    def renamed(self) -> Iterator[Adoption]:
-        """The fits of the same code under a name that the study has dropped. A stream follows its estimator's
-        name, so the sample refuses those of an estimator that draws."""
-        stored, model = StoredFits(self.store, self._manifest), self.judge.workload.model
-        for name, entry in self._manifest.estimators.items():
-            if model.estimators[name].method.takes_rng:
-                continue
-            versions = [
-                x for x in stored.versions() if x.code == entry.code and x.estimator not in model.estimators
-            ]
-            for version in versions[:1]:
-                cells = stored.cells(version, name)
-                if adoption := self._try(name, version, cells, is_vouched_for=False):
-                    yield adoption
+    def renamed(self, renaming: Renaming) -> Iterator[Adoption]:
+        """The fits of the same code under other names. A stream follows the name of its estimator or step, so
+        the sample refuses those of one that draws. Each adoption must be stored before the next is asked for.
+        """
+        stored = StoredFits(self.store, self._manifest)
+        for name in self._manifest.estimators:
+            for version in self._versions_under_other_names(stored, name):
+                points, losses = renaming.new_names(version, name)
+                if not points or files_changed_since(version, self.store, self.judge.workload.home):
+                    continue
+                for cells in stored.cells_renamed(version, name, points, losses):
+                    if adoption := self._try(name, version, cells, is_vouched_for=False):
+                        yield adoption
+
+    def _versions_under_other_names(self, stored: StoredFits, name: str) -> list[Version]:
+        """Its present version, which may hold renamed alternatives, and the newest generation of other code
+        of it or of a dropped estimator. Those are of no use once its own code has given other numbers."""
+        present, newest = self._manifest.version(name), dict[tuple[str, str], Version]()
+        takes_rng = self.judge.workload.model.estimators[name].method.takes_rng
+        for version in stored.versions() if present.generation == 0 else ():
+            is_dropped = version.estimator not in self._manifest.estimators
+            if version.code != present.code if version.estimator == name else is_dropped and not takes_rng:
+                newest.setdefault(version[:2], version)
+        return [present, *newest.values()]
 
     def kept(self, names: Collection[str], latest: Manifest | None) -> Iterator[Adoption]:
         """For ``keep``: the fits of earlier code, if a larger sample agrees. The latest run's come first.

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simstudy.engine.reuse.sample import Pair
-from simstudy.engine.reuse.stored import Fit
+from simstudy.engine.reuse.stored import Fit, exception_type
 from simstudy.store.chunk import ERROR, INFERENCE, NONFINITE, OK, TIMEOUT
 
 ROUNDING = 1e-7
@@ -153,11 +153,9 @@ def _spread(fit: Fit, field: str, name: str) -> np.ndarray:
 
 
 def _both_numbers(pair: Pair) -> tuple[Numbers, Numbers]:
-    """Scores that will be made anew are left out."""
+    """Of the scores, only the losses that are taken as they are."""
     stored, fresh = pair.stored.chunk, pair.fresh.chunk
-    left_out: set[str] = set()
-    if (stored.series.losses, stored.series.truth) != (fresh.series.losses, fresh.series.truth):
-        left_out = {*stored.layout.scores, *fresh.layout.scores} - pair.stored.cell.valid_losses
+    left_out = {*stored.layout.scores, *fresh.layout.scores} - pair.stored.cell.valid_losses
     old, new = _numbers(pair.stored, left_out), _numbers(pair.fresh, left_out)
     for key in old.keys() ^ new.keys():
         if key[0] == "truth":  # a chunk has that of the estimands that any of its fits returned
@@ -185,7 +183,7 @@ def _has_same_gaps(old: Numbers, new: Numbers) -> bool:
 
 def _exception_type(fit: Fit) -> str:
     content = fit.chunk.content()
-    return content.texts[content.arrays["message"][fit.row, 0, fit.rep - fit.chunk.start]].partition(": ")[0]
+    return exception_type(content.texts[content.arrays["message"][fit.row, 0, fit.rep - fit.chunk.start]])
 
 
 def _largest(values: np.ndarray) -> float:

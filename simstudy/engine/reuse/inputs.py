@@ -7,6 +7,7 @@ from pathlib import Path
 from simstudy.engine.execute.reads import digest_here
 from simstudy.engine.fingerprint.files import declared_files
 from simstudy.engine.plan import Plan
+from simstudy.engine.reuse.loss_generations import loss_versions
 from simstudy.engine.work import FileRead
 from simstudy.store.ledgers import WRITTEN, Read
 from simstudy.store.manifest import Manifest
@@ -34,15 +35,17 @@ class InputWatch:
 
     def note(self, reads: Iterable[FileRead], manifest: Manifest) -> None:
         """A file is recorded with the content that this run first saw."""
-        entries = []
-        for estimator, path, digest in reads:
+        entries, losses = [], loss_versions(manifest)
+        for (name, is_loss), path, digest in reads:
             is_local = Path(self._home.located(path)).exists()
             if digest == WRITTEN:
                 self._written.add(path)
             elif is_local:
                 digest = self._digests.setdefault(path, digest)
-                self._readers.setdefault(path, set()).add(estimator)
-            entries.append(Read(*manifest.version(estimator), path, digest, is_local))
+                self._readers.setdefault(path, set()).update(manifest.estimators if is_loss else [name])
+            entries.append(
+                Read(*(losses[name] if is_loss else manifest.version(name)), path, digest, is_local)
+            )
         self._store.reads.add(entries)
 
     def look(self, is_final: bool = False) -> None:

@@ -86,4 +86,5 @@ def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> str:
         f"{name} ({old[name]} to {new[name]})" if name.startswith(("library", "Python")) else name.strip()
         for name in changed
     ]
-    return f"{some_of(described or sorted(old.keys() ^ new.keys()) or ['the use of its functions'])} changed"
+    come_or_gone = sorted({name.strip() for name in old.keys() ^ new.keys()})
+    return f"{some_of(described or come_or_gone or ['the use of its functions'])} changed"

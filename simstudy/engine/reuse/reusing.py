@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from simstudy.engine.execute.reads import digest_here
 from simstudy.engine.reuse.adoption import Adopter, Adoption
 from simstudy.engine.reuse.judging import Finding
+from simstudy.engine.reuse.renaming import Renaming
 from simstudy.engine.reuse.transfers import Rescorings, Transfer
 from simstudy.store.chunk import Chunk
 from simstudy.store.ledgers import KEPT, WRITTEN, Note
@@ -22,12 +23,18 @@ class Reuse:
     store_chunk: Callable[[Chunk], None]
     rescore: Callable[[Rescorings], None] | None
 
-    def bring_in(self, keep: Collection[str], latest: Manifest | None) -> None:
-        if transfers := self.adopter.scored_otherwise():
-            tell("Scoring the stored estimates again: the losses or the true values changed.")
+    def bring_in(self, keep: Collection[str], latest: Manifest | None, renaming: Renaming) -> None:
+        for turn, transfers in enumerate(self.adopter.scored_otherwise()):
+            if turn == 0:
+                tell("Scoring the stored estimates again: the losses or the true values changed.")
             self._transfer(transfers)
-        for adoption in self.adopter.renamed():
-            tell(f"Taking over the fits of {adoption.version.estimator}, which is now {adoption.estimator}.")
+        told = set()
+        for adoption in self.adopter.renamed(renaming):
+            old, new = adoption.version.estimator, adoption.estimator
+            if new not in told:
+                told.add(new)
+                how = "under their new names" if old == new else f"which is now {new}"
+                tell(f"Taking over the fits of {old}, {how}.")
             self._adopt(adoption)
         for adoption in self.adopter.kept(keep, latest):
             tell(adoption.note)

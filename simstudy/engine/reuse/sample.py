@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.engine.reuse.stored import Cell, Fit, seconds_of
+from simstudy.engine.reuse.stored import Cell, Fit, exception_type, seconds_of
 from simstudy.engine.work import Batch, Fits, Outcome, Task, Workload
 from simstudy.store.chunk import CRASH, MISSING, OK, TIMEOUT, Chunk
 
@@ -63,9 +63,15 @@ class Sampler:
         self._seed = random.SystemRandom().getrandbits(64)
         self._can_survive_faults, self._timeout = can_survive_faults, timeout
 
-    def for_rerun(self, cells: Sequence[Cell], size: int, has_scenario: Callable[[int], bool]) -> Sample:
-        """``size`` fits spread evenly, one of each kind of failure and some more, and one of
-        every scenario."""
+    def for_rerun(
+        self,
+        cells: Sequence[Cell],
+        size: int,
+        has_scenario: Callable[[int], bool],
+        suspects: Sequence[Fit] = (),
+    ) -> Sample:
+        """The ``suspects``, ``size`` fits spread evenly, one of each kind of failure and some more, and one
+        of every scenario."""
         spread, (kinds, more_failed) = self.spread(cells, size), self._failed(cells)
         reached = {fit.cell.scenario for fit in spread}
         others = [cell for cell in cells if cell.scenario not in reached and has_scenario(cell.scenario)]
@@ -76,7 +82,7 @@ class Sampler:
             for fit in self.spread([cell], 1, cell.scenario)
         ]
         quick = [fit for fit in more_failed if fit.status != TIMEOUT]
-        first = [*spread[:1], *kinds]
+        first = [*suspects, *spread[:1], *kinds]
         return Sample(
             _distinct([*first, *spread, *quick, *rest, *more_failed]), len(_distinct(first)), cost_of(cells)
         )
@@ -145,7 +151,7 @@ def _failures_in(cell: Cell, chunk: Chunk, rng: random.Random) -> Iterator[tuple
         content.arrays[name][rows, 0, : _wanted_reps(cell, chunk)] for name in ("status", "message")
     )
     where = np.argwhere((status != OK) & (status != MISSING))
-    types = [text.partition(": ")[0] for text in content.texts]
+    types = [exception_type(text) for text in content.texts]
     taken: dict[tuple[int, str], int] = defaultdict(int)
     for row, column in where[rng.sample(range(len(where)), min(len(where), 10 * _MOST_FAILED))].tolist():
         kind = int(status[row, column]), types[message[row, column]]

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from simstudy.store.store import Store
 
 # In a point's id, the digest of an object or of a step's code.
 _DIGEST = re.compile(r"#[0-9a-f]{24}")
+_IN_A_STEP = re.compile(r"^in the step '\w+': ")
 
 
 class Fit(NamedTuple):
@@ -66,6 +68,14 @@ class Cell:
         return timed_out
 
 
+def exception_type(message: str) -> str:
+    """
+    >>> exception_type("in the step 'propensity': LinAlgError: Singular matrix")
+    'LinAlgError'
+    """
+    return _IN_A_STEP.sub("", message).partition(": ")[0]
+
+
 def seconds_of(chunk: Chunk) -> float:
     """What it cost. Format 1 has only the fits' own times."""
     return chunk.seconds or float(np.nansum(chunk.content().arrays.get("seconds", 0.0)))
@@ -97,13 +107,28 @@ class StoredFits:
             cells += self._cell(scenario, estimator, chunks, self._present_points(scenario, estimator))
         return cells
 
-    def cells_scored_otherwise(self, version: Version, estimator: str) -> list[Cell]:
-        cells = []
+    def cells_scored_otherwise(self, version: Version, estimator: str) -> list[list[Cell]]:
+        """In rounds that have at most one cell of a scenario, as one series may lack what another has."""
+        by_scenario = []
         for scenario, stored, wanted in self._by_scenario(version, estimator):
             if others := [series for series in stored if series.inputs == wanted.inputs and series != wanted]:
                 points = self._present_points(scenario, estimator)
-                cells += self._cell(scenario, estimator, self._most_numerous(others), points)
-        return cells
+                by_scenario.append(
+                    [self._cell(scenario, estimator, x, points) for x in self._by_size(others)]
+                )
+        return _in_rounds(by_scenario)
+
+    def cells_renamed(
+        self, version: Version, estimator: str, points: Mapping[str, str], losses: Mapping[str, str]
+    ) -> list[list[Cell]]:
+        """Likewise in rounds. ``points`` and ``losses`` give the present id or digest for a stored one."""
+        by_scenario = []
+        for scenario, stored, wanted in self._by_scenario(version, estimator):
+            present = self._present_points(scenario, estimator)
+            positions = {old: present[new] for old, new in points.items() if new in present}
+            alike = self._by_size([series for series in stored if series.inputs == wanted.inputs])
+            by_scenario.append([self._cell(scenario, estimator, x, positions, 0, losses) for x in alike])
+        return _in_rounds(by_scenario)
 
     def cells_by_label(self, version: Version, estimator: str) -> list[Cell]:
         """The newest fits with the present labels, whatever objects and steps stood behind those. They
@@ -139,15 +164,24 @@ class StoredFits:
             )
 
     def _most_numerous(self, series: list[Series]) -> list[Chunk]:
-        """The chunks of the series with the most fits, and of the newest among equals."""
+        return self._by_size(series)[0] if series else []
+
+    def _by_size(self, series: list[Series]) -> list[list[Chunk]]:
+        """The chunks of each: first the series with the most fits, and the newest among equals."""
         chunks = map(self._store.chunks, reversed(series))
-        return max(chunks, key=lambda some: sum(chunk.fits for chunk in some), default=[])
+        return sorted(chunks, key=lambda some: -sum(chunk.fits for chunk in some))
 
     def _present_points(self, scenario: int, estimator: str) -> dict[str, int]:
         return {point.id: i for i, point in enumerate(self._manifest.estimators[estimator].points(scenario))}
 
     def _cell(
-        self, scenario: int, estimator: str, chunks: list[Chunk], positions: dict[str, int], reps: int = 0
+        self,
+        scenario: int,
+        estimator: str,
+        chunks: list[Chunk],
+        positions: dict[str, int],
+        reps: int = 0,
+        renamed_losses: Mapping[str, str] | None = None,
     ) -> list[Cell]:
         """None if nothing in the chunks is wanted."""
         manifest, reps = self._manifest, max(reps, self._manifest.reps[scenario])
@@ -159,5 +193,12 @@ class StoredFits:
             zip(manifest.losses, manifest.estimators[estimator].losses, strict=True),
         )
         has_same_truth = series.truth == manifest.scenarios[scenario].truth_digest
-        valid = frozenset(loss for loss, digest in digests if has_same_truth and digest in series.losses)
+        scored = [(renamed_losses or {}).get(digest, digest) for digest in series.losses]
+        valid = frozenset(loss for loss, digest in digests if has_same_truth and digest in scored)
         return [Cell(estimator, scenario, chunks, positions, reps, valid)]
+
+
+def _in_rounds(by_scenario: Sequence[Sequence[list[Cell]]]) -> list[list[Cell]]:
+    """The first cell of each scenario, then the second, and so on."""
+    cells = [[cell for found in own for cell in found] for own in by_scenario]
+    return [[cell for cell in turn if cell is not None] for turn in zip_longest(*cells)]

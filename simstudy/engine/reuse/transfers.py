@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.engine.reuse.loss_generations import loss_versions
 from simstudy.engine.reuse.stored import Cell
 from simstudy.engine.work import Batch, Task
 from simstudy.store.chunk import MISSING, OK, Chunk, relabelled
@@ -21,10 +22,12 @@ class Transfer(NamedTuple):
     chunk: Chunk
 
     def prepared(self, manifest: Manifest) -> Chunk:
-        """In memory, under the present names. Its series lists only the losses whose scores are valid."""
+        """In memory, under the present names. Its series lists only the losses whose scores are valid, as
+        workers know them."""
         cell, chunk = self.cell, self.chunk
-        digests = dict(zip(manifest.losses, manifest.estimators[cell.estimator].losses, strict=True))
-        valid = tuple(sorted(digests[name] for name in cell.valid_losses))
+        valid = tuple(
+            sorted(x.code for name, x in loss_versions(manifest).items() if name in cell.valid_losses)
+        )
         points = manifest.estimators[cell.estimator].points(cell.scenario)
         ids = [
             points[cell.positions[x]].id if x in cell.positions else f"unused {x}"
