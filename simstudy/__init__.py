@@ -1,4 +1,29 @@
-"""Fast, reproducible Monte Carlo simulation studies."""
+"""Fast, reproducible Monte Carlo simulation studies.
+
+Describe a study with plain functions, run it, and ask the results for tables, figures or numbers.
+
+To describe a study
+    `Study` holds it. An estimator returns a number or an `Estimate`, and `sweep` runs it over a grid of
+    tuning values. `vectorized` and `batched` mark functions that do many fits in one call. `Curve` is an
+    estimand that is a function. `Theory` and `Published` are values to compare with.
+To run it
+    `run` makes the fits, and `dry_run` estimates their cost. `solve` finds a sample size or another level.
+    `replay` repeats one fit. `run_config` and `load_study` read a study from a YAML file.
+To read the results
+    `Results` has the summaries, tables and figures. `load` opens a stored run, and `from_frame` takes
+    estimates that another program made. `assert_within_mcse` checks a measure in a test.
+
+``simstudy.estimators`` has semiparametric regression estimators.
+
+Examples
+--------
+>>> import numpy as np, simstudy as ss
+>>> def draw(rng, n):
+...     return rng.normal(size=n)
+>>> study = ss.Study(draw, factors={"n": [10, 50]}, truth=0, estimators={"mean": np.mean})
+>>> results = ss.run(study, reps=100, backend="serial")
+>>> table = results.table(["bias", "mse"])
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -41,18 +41,21 @@ class Results(Grids):
     """A study's replications, and the grids, tables and figures made from them.
 
     `run`, `load` and `from_frame` return one. Ask it for numbers with `summary`, `best`, `compare`,
-    `effects`, `curves`, `to_frame` and `failures`, and for output with `table`, `plot` and `report`.
+    `effects`, `curves`, `to_frame` and `failures`, and for output with `table`, `plot`, `report` and
+    `published_tables`. `with_measures` adds measures of your own. The other methods serve simstudy itself.
 
     Attributes
     ----------
     fits_made : int
         How many fits the run that returned these results had to make.
+    folder : pathlib.Path or None
+        Where the run is stored, if it had an ``out``.
     partial : bool
         Whether some wanted fits are missing.
     cautions : list of str
         What to know before trusting the measures.
     verdicts : list
-        One for each of the study's published values.
+        One for each of the study's published values. Each has ``verdict``, ``ours``, ``z`` and ``claim``.
 
     Examples
     --------
@@ -103,7 +106,7 @@ class Results(Grids):
             A variant, an estimator at its best tuning, or a dict of levels such as ``{"n": 50}`` or
             ``{"variant": "ols", "n": 50}``. The sides are matched in all that neither names.
         measure
-            Any measure, your own too. The name of a loss stands for its mean.
+            A built-in measure or one of your own. The name of a loss stands for its mean.
         by
             What the best tuning is chosen by, as for `best`.
         level, reference, common, null_scenario
@@ -114,13 +117,13 @@ class Results(Grids):
         Returns
         -------
         xarray.Dataset
-            ``difference`` (a less b) and ``ratio`` (a over b), each with its ``_mcse``, and each side's
+            ``difference`` (a minus b) and ``ratio`` (a over b), each with its ``_mcse``, and each side's
             value, variant and counts. Errors are paired within a scenario, and across the factors that have
             common random numbers.
 
         Examples
         --------
-        >>> import simstudy as ss
+        >>> import numpy as np, simstudy as ss
         >>> fits = {"mean": np.mean, "median": np.median}
         >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
         >>> results = ss.run(study, reps=400, backend="serial")
@@ -150,7 +153,7 @@ class Results(Grids):
         Parameters
         ----------
         measure
-            Any measure, your own too. The name of a loss stands for its mean.
+            A built-in measure or one of your own. The name of a loss stands for its mean.
         log
             Split up the measure's logarithm, on which factors that multiply it do not interact.
         best
@@ -166,13 +169,13 @@ class Results(Grids):
         Returns
         -------
         pandas.DataFrame
-            For each estimand a row a term, then ``residual`` and ``total``. ``share`` is the term's share of
-            the sum of squares over the cells, and ``share_mcse`` its error. ``noise`` is the share that
-            Monte Carlo noise alone would give the term.
+            For each estimand, a row for each term, then ``residual`` and ``total``. ``share`` is the term's
+            share of the sum of squares over the cells, and ``share_mcse`` is its error. ``noise`` is the
+            share that Monte Carlo noise alone would give the term.
 
         Examples
         --------
-        >>> import simstudy as ss
+        >>> import numpy as np, simstudy as ss
         >>> fits = {"mean": np.mean, "median": np.median}
         >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
         >>> results = ss.run(study, reps=400, backend="serial")
@@ -192,7 +195,7 @@ class Results(Grids):
         return self._summaries.contrasts(variable, options), where
 
     def to_frame(self, **where: Any) -> pd.DataFrame:
-        """The replications themselves.
+        """Every single estimate, as a DataFrame.
 
         Parameters
         ----------
@@ -203,11 +206,13 @@ class Results(Grids):
         Returns
         -------
         pandas.DataFrame
-            A row for each fit and estimand.
+            A row for each fit and estimand. The columns are the factors, ``variant``, ``estimand``, ``rep``,
+            ``estimate``, ``se``, ``status``, ``message``, ``truth`` and ``seconds``, and any limits,
+            p-values and ``info``.
 
         Examples
         --------
-        >>> import simstudy as ss
+        >>> import numpy as np, simstudy as ss
         >>> fits = {"mean": np.mean, "median": np.median}
         >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
         >>> results = ss.run(study, reps=400, backend="serial")
@@ -222,11 +227,12 @@ class Results(Grids):
         Returns
         -------
         pandas.DataFrame
-            Their count by scenario, variant and status, the first message, and how to replay that fit.
+            A row for each scenario, variant and status. It has the number of such fits, and the first one's
+            ``rep``, its message and the call that replays it.
 
         Examples
         --------
-        >>> import simstudy as ss
+        >>> import numpy as np, simstudy as ss
         >>> fits = {"mean": np.mean, "median": np.median}
         >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
         >>> results = ss.run(study, reps=400, backend="serial")
@@ -241,14 +247,16 @@ class Results(Grids):
         Parameters
         ----------
         measures : str or list of str, optional
-            Measures, losses or counts; or the name of one of the study's tables. By default the usual ones.
+            Measures such as "bias", "mse" and "coverage" (`summary` lists them), losses or counts. "chosen"
+            shows the best tuning. It may also be the name of one of the study's tables.
         rows, columns : str or list of str, optional
             Dimensions: factors, tuning parameters, "estimator", "variant", "estimand" and "measure". Those
             that are not placed become rows, and the measures become the innermost columns.
         where : dict, optional
             The level, or the list of levels, to keep of each dimension.
         best, by : optional
-            Whether each estimator is shown at its best tuning, and the loss or estimand that chooses it.
+            Whether each estimator is shown at its best tuning, and the loss or estimand that chooses it. By
+            default it is, unless the request names "variant" or a tuning parameter.
         digits, scale : number or dict by measure, optional
             The number of decimals, and a factor such as 100. By default the digits follow the error.
         errors : {"plusminus", "parentheses", "none"}
@@ -285,12 +293,12 @@ class Results(Grids):
         )
 
     def published_tables(self) -> list[Table]:
-        """Ours beside theirs, for each CSV file in the study's ``published``. A run's command prints them.
+        """The run's numbers beside the paper's, for each CSV file in the study's ``published``.
 
         Returns
         -------
         list of Table
-            Each in its file's layout, with the mismatches marked. ``verdicts`` has every cell's verdict.
+            Each has its file's layout, and marks the mismatches. ``verdicts`` has every cell's verdict.
 
         Examples
         --------
@@ -321,10 +329,14 @@ class Results(Grids):
         Returns
         -------
         matplotlib.figure.Figure
+            A notebook shows it. In a script, call its ``savefig``.
 
         Examples
         --------
-        >>> figure = results.plot("sweep", measure="mse", x="n", log="xy")  # doctest: +SKIP
+        >>> import numpy as np, simstudy as ss
+        >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [5, 50]}, 0, {"mean": np.mean})
+        >>> results = ss.run(study, reps=100, backend="serial")
+        >>> figure = results.plot("sweep", measure="mse", x="n", log="xy")
         """
         if kind is None and not request:
             plots = (
@@ -342,7 +354,7 @@ class Results(Grids):
     def report(
         self, folder: str | os.PathLike[str] | None = None, *, figures: Any = None, tables: Any = None
     ) -> Path:
-        """Write all scripts, figures and tables, and ``report.html``, whose path is returned.
+        """Write all scripts, figures and tables, and ``report.html``.
 
         Parameters
         ----------
@@ -354,6 +366,7 @@ class Results(Grids):
         Returns
         -------
         pathlib.Path
+            The path of ``report.html``.
 
         Examples
         --------
@@ -386,14 +399,15 @@ def load(folder: str | os.PathLike[str]) -> Results:
     Returns
     -------
     Results
+        The same as ``run`` returned. They are marked as partial if fits are missing.
 
     Examples
     --------
-    >>> import simstudy as ss
+    >>> import tempfile, simstudy as ss
     >>> study = ss.Study(lambda rng: rng.normal(size=5), truth=0, estimators={"max": max})
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = ss.run(study, reps=100, out=folder, backend="serial")
-    ...     load(folder).summary().n_ok.item()
+    ...     ss.load(folder).summary().n_ok.item()
     100
     """
     return Results(Replications(*open_run(folder)))

@@ -69,7 +69,7 @@ def run(
     race: bool = False,
     keep: bool | Sequence[str] = False,
 ) -> Results:
-    """Make the fits that the folder ``out`` lacks, and summarise them all.
+    """Run a study, and return its results. Fits that the folder ``out`` already holds are not repeated.
 
     Parameters
     ----------
@@ -86,37 +86,39 @@ def run(
         "serial" for this process, "joblib", "dask", a Dask ``Client`` or cluster, or a dict with a ``name``
         and options, such as ``{"name": "slurm", "queue": "short"}``.
     workers : int, optional
-        By default one a core.
+        The number of worker processes. By default there is one for each core.
     timeout : float, optional
-        The seconds that one call of any of the study's functions may take.
+        The seconds that one call of any of the study's functions may take. A fit that takes longer fails.
     progress : bool, default True
-        Whether a terminal or a notebook shows a bar.
+        Whether to show a progress bar in a terminal or a notebook. A log file never gets one.
     shard : str, optional
         "3/20" makes only the third of twenty shares, as one job of an array.
     target_mcse : mapping, optional
         ``{"coverage": 0.005, "mse": "2%"}`` stops each scenario once its Monte Carlo errors are that small,
-        with ``reps`` as the cap.
+        or when it has ``reps`` replications. A percentage is relative to the measure.
     race : bool, default False
         Stop each tuning value in a scenario once it clearly cannot be the best there. A later
         run without it fills their cells.
     keep : bool or list of str, default False
-        Adopt the fits that earlier code made, of all estimators or of these, if a sample of them agrees. It
-        is for changes that you know to alter no number.
+        Use this after a change that you know alters no number. The fits that the earlier code made are
+        kept if a sample of them agrees with the new code. A list keeps only those estimators' fits.
 
     Returns
     -------
     Results
+        Use its ``table``, ``plot``, ``summary`` and ``report`` to look at them.
 
     Raises
     ------
     StudyError
-        For bad input, before any work. An error or an interruption during the run is raised after saving,
-        with what was done as its ``results``.
+        If the input is wrong, before any work starts. An error or an interruption during the run is raised
+        after the finished fits are saved, and its attribute ``results`` holds them.
 
     Examples
     --------
-    >>> study = Study(lambda rng, n: rng.normal(size=n), {"n": [10, 40]}, 0, {"mean": lambda x: x.mean()})
-    >>> run(study, reps=200, seed=1, backend="serial").summary().n_ok.values.ravel().tolist()
+    >>> import numpy as np, simstudy as ss
+    >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [10, 40]}, 0, {"mean": np.mean})
+    >>> ss.run(study, reps=200, seed=1, backend="serial").summary().n_ok.values.ravel().tolist()
     [200, 200]
     """
     return execute(
@@ -135,8 +137,9 @@ def dry_run(
     *,
     keep: bool | Sequence[str] = False,
 ) -> Forecast:
-    """Estimate the time and the disk that :func:`run` would take, from a pilot of a few
-    seconds. Writes nothing.
+    """Estimate the time and the disk space that :func:`run` would need.
+
+    It runs a pilot of a few seconds, and writes nothing.
 
     Parameters
     ----------
@@ -151,8 +154,9 @@ def dry_run(
 
     Examples
     --------
-    >>> study = Study(lambda rng, n: rng.normal(size=n), {"n": [10, 40]}, 0, {"mean": lambda x: x.mean()})
-    >>> dry_run(study, reps=500, backend="serial").fits
+    >>> import numpy as np, simstudy as ss
+    >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [10, 40]}, 0, {"mean": np.mean})
+    >>> ss.dry_run(study, reps=500, backend="serial").fits
     1000
     """
     return rehearse(study, Settings(reps, seed, out, backend, workers, timeout, keep=keep))
@@ -297,7 +301,7 @@ def _say_how_it_went(results: Results, record: RunRecord) -> None:
     if record.imprecise:
         tell(
             f"{len(record.imprecise):,} of {len(record.manifest.reps):,} scenarios reached the cap on "
-            "reps short of target_mcse."
+            "reps before they met target_mcse. Raise reps to go on."
         )
     if record.stop is not None:
         kept = (

@@ -92,7 +92,7 @@ class Grids:
 
         Examples
         --------
-        >>> import simstudy as ss
+        >>> import numpy as np, simstudy as ss
         >>> fits = {"mean": np.mean, "median": np.median}
         >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
         >>> results = ss.run(study, reps=400, backend="serial")
@@ -149,13 +149,15 @@ class Grids:
     ) -> xr.Dataset:
         """Every measure with its Monte Carlo error, by factor, ``variant`` and ``estimand``.
 
+        A variant is an estimator at one tuning. If a study has only one estimand, it is called "theta".
+
         Parameters
         ----------
         estimator
             Show this one alone, with its tuning parameters as dimensions in place of ``variant``.
         level
-            That of the intervals, and one less that of the tests. By default the level of the estimators'
-            own intervals, or else 0.95.
+            The confidence level, where 0.95 means tests at 5%. If the estimators' own intervals all have the
+            same level, that is the default. Otherwise it is 0.95.
         reference
             The variant or estimator that ``efficiency`` is measured against, in place of the study's.
         common
@@ -169,11 +171,22 @@ class Grids:
         Returns
         -------
         xarray.Dataset
-            A variable for each measure, one ending in ``_mcse`` for its error, and the counts.
+            It has each measure that the fits allow, with its error as ``NAME_mcse``:
+
+            - of estimates, ``mean_estimate``, ``bias``, ``relative_bias``, ``median_bias``, ``empirical_se``,
+              ``mse``, ``rmse`` and ``median_abs_error``;
+            - of standard errors, ``model_se`` and ``se_ratio``;
+            - of intervals, ``coverage``, ``bias_eliminated_coverage``, ``miss_below``, ``miss_above`` and
+              ``interval_width``;
+            - of tests, ``rejection_rate`` and ``adjusted_power``;
+            - against the reference, ``efficiency`` and ``relative_precision``;
+            - ``seconds``, and counts such as ``n_ok``, ``n_failed`` and ``n_missing``.
+
+            A loss is an estimand, and its mean is its ``mean_estimate``.
 
         Examples
         --------
-        >>> import simstudy as ss
+        >>> import numpy as np, simstudy as ss
         >>> fits = {"mean": np.mean, "median": np.median}
         >>> study = ss.Study(lambda rng, n: rng.normal(size=n), {"n": [20, 80]}, 0, fits)
         >>> results = ss.run(study, reps=400, backend="serial")
@@ -291,7 +304,7 @@ class Grids:
 
         Examples
         --------
-        >>> import simstudy as ss
+        >>> import numpy as np, simstudy as ss
         >>> truth = {"g": ss.Curve(np.sin, at=[0, 1, 2])}
         >>> fits = {"noisy": lambda noise: {"g": lambda x: np.sin(x) + noise}}
         >>> results = ss.run(ss.Study(lambda rng: rng.normal(), {}, truth, fits), 400, backend="serial")
