@@ -10,7 +10,7 @@ import marshal
 import pickle
 import sys
 from collections.abc import Callable, Iterable
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -85,6 +85,8 @@ class _Pickler(cloudpickle.Pickler):
                 return _global_generator, (index,)
         if isinstance(thing, ModuleType) and id(vars(thing)) in self.rebuilt:
             return _same, (self.rebuilt[id(vars(thing))],)
+        if sys.version_info >= (3, 14) and isinstance(thing, FunctionType):
+            _settle_annotations(thing)
         if isinstance(thing, CodeType):  # cloudpickle would drop the file's name, and tracebacks their lines
             return marshal.loads, (marshal.dumps(thing),)
         if isinstance(thing, ctypes.CDLL):  # its handle means nothing in another process
@@ -95,6 +97,18 @@ class _Pickler(cloudpickle.Pickler):
             offset = thing.ctypes.data - thing.base.ctypes.data
             return _view, (thing.base, thing.shape, thing.dtype, offset, thing.strides)
         return super().reducer_override(thing)
+
+
+if sys.version_info >= (3, 14):
+    import annotationlib
+
+    def _settle_annotations(function: FunctionType) -> None:
+        """cloudpickle evaluates them. Those that name what only a type checker imports become text."""
+        try:
+            annotationlib.get_annotations(function)
+        except Exception:
+            as_text = annotationlib.Format.STRING
+            function.__annotations__ = annotationlib.get_annotations(function, format=as_text)
 
 
 def _is_strided_view(thing: Any) -> bool:

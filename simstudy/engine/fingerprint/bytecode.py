@@ -2,6 +2,9 @@
 
 import dis
 import inspect
+import re
+import sys
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
@@ -64,8 +67,8 @@ def _read(code: CodeType, reading: Reading, outer: dict[str, int]) -> None:
     arity = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, starred)
     arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + sum(starred)]
     reading.arguments += arguments
-    reading.lines.append(repr((arity, [number(name) for name in arguments], code.co_exceptiontable)))
-    instructions = [i for i in dis.get_instructions(code) if i.opname not in _SKIPPED]
+    instructions, handlers = _instructions_and_handlers(code)
+    reading.lines.append(repr((arity, [number(name) for name in arguments], handlers)))
     position = 0
     while position < len(instructions):
         instruction = instructions[position]
@@ -97,6 +100,33 @@ def _read(code: CodeType, reading: Reading, outer: dict[str, int]) -> None:
         is_iterated = position < len(instructions) and instructions[position].opname == "GET_ITER"
         reading.makes_sets |= name == "BUILD_SET" or (isinstance(argument, frozenset) and is_iterated)
         reading.lines.append(f"{name} {_constant(argument)}")
+
+
+def _instructions_and_handlers(code: CodeType) -> tuple[list[dis.Instruction], Any]:
+    """From Python 3.13 two loads or stores on one line become one instruction, so wrapping the line would be
+    an edit. Such pairs are taken apart, and places are counted in instructions instead of bytes."""
+    bytecode: Any = dis.Bytecode(code)
+    kept = [instruction for instruction in bytecode if instruction.opname not in _SKIPPED]
+    if sys.version_info < (3, 13):
+        return kept, code.co_exceptiontable
+    single = [part for instruction in kept for part in _taken_apart(instruction)]
+    offsets = [instruction.offset for instruction in single]
+    for position, instruction in enumerate(single):
+        if instruction.opcode in dis.hasjrel:
+            single[position] = instruction._replace(argval=bisect_left(offsets, instruction.argval))
+    handlers = [
+        ([bisect_left(offsets, place) for place in (entry.start, entry.end, entry.target)], *entry[3:])
+        for entry in bytecode.exception_entries
+    ]
+    return single, handlers
+
+
+def _taken_apart(instruction: dis.Instruction) -> list[dis.Instruction]:
+    name = instruction.opname.replace("_BORROW", "")  # which only spares a count of references
+    if pair := re.fullmatch(r"(LOAD_FAST|STORE_FAST)_(LOAD_FAST|STORE_FAST)", name):
+        halves = zip(pair.groups(), instruction.argval, strict=True)
+        return [instruction._replace(opname=half, argval=variable) for half, variable in halves]
+    return [instruction._replace(opname=name)]
 
 
 def _continues_chain(instruction: dis.Instruction) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,9 @@ from simstudy.study.errors import StudyError, require_known, unknown
 from simstudy.study.functions.copies import bind
 from simstudy.study.functions.marks import without_marks
 from simstudy.study.r.function import RFunction
+
+if sys.version_info >= (3, 14):
+    import annotationlib
 
 _Parameter = inspect.Parameter
 _BY_NAME_ONLY = (_Parameter.KEYWORD_ONLY, _Parameter.VAR_KEYWORD)
@@ -42,6 +46,13 @@ class Arguments:
                 raise StudyError(f"{who} needs a value for {name!r}: {unknown('argument', name, available)}")
 
 
+def signature_of(function: Any) -> inspect.Signature:
+    """From Python 3.14 an annotation may name what does not exist, as it is evaluated only on request."""
+    if sys.version_info >= (3, 14):
+        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def arguments_of(who: str, function: Any, first: str | None, positional: int = 1) -> Arguments:
     """The arguments after the ``positional`` ones that are passed by position, of which
     ``first`` is the first."""
@@ -53,7 +64,7 @@ def arguments_of(who: str, function: Any, first: str | None, positional: int = 1
     if isinstance(function, functools.partial):  # without any __wrapped__, which would hide its arguments
         function = functools.partial(function.func, *function.args, **function.keywords)
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = list(signature_of(function).parameters.values())
     except ValueError:  # some built-ins do not describe themselves
         return Arguments(takes_any=first is not None)
     if first is not None:

@@ -1,12 +1,11 @@
 """Losses, with their arguments checked."""
 
-import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from simstudy.study.errors import StudyError
-from simstudy.study.functions.binding import arguments_of
+from simstudy.study.functions.binding import arguments_of, signature_of
 from simstudy.study.functions.marks import marks_of
 from simstudy.study.functions.methods import Estimator, Steps, steps_behind
 
@@ -35,7 +34,7 @@ class Loss:
 def read_loss(name: str, function: Any, factors: Collection[str], steps: Steps, has_truth: bool) -> Loss:
     who = f"losses.{name}"
     try:
-        inspect.signature(function).bind_partial(None, None)
+        signature_of(function).bind_partial(None, None)
     except TypeError:
         raise StudyError(f"{who} must be a function of (estimates, truths)") from None
     except ValueError:  # some built-ins do not describe themselves

@@ -1,0 +1,1 @@
+from tests.framework.conftest import cli, project  # noqa: F401
