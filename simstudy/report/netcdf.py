@@ -3,6 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import netCDF4
 import xarray as xr
@@ -10,6 +11,20 @@ import xarray as xr
 from simstudy.store.files import writing_to
 
 _ROOM_FOR_HEADERS = 1 << 20
+
+
+class _WriterAtEnd:
+    """netCDF saves every header again whenever values follow a new variable, so all values come last."""
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[Any, Any]] = []
+
+    def add(self, values: Any, variable: Any) -> None:
+        self._waiting.append((values, variable))
+
+    def write(self) -> None:
+        for values, variable in self._waiting:
+            variable[...] = values
 
 
 def netcdf_bytes(grid: xr.Dataset) -> bytes:
@@ -24,5 +39,7 @@ def netcdf_bytes(grid: xr.Dataset) -> bytes:
         path.unlink()
         with netCDF4.Dataset(path, "w") as file:
             # `to_netcdf` would import dask.distributed for a lock.
-            grid.dump_to_store(xr.backends.NetCDF4DataStore(file, lock=False))
+            writer = _WriterAtEnd()
+            grid.dump_to_store(xr.backends.NetCDF4DataStore(file, lock=False), writer=writer)
+            writer.write()
         return path.read_bytes()
