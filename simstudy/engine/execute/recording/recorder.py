@@ -106,8 +106,8 @@ class Recorder:
                 raise Malformed(str(error)) from None
         if type(returned) is Estimate and self._lone and not self._is_by_label:
             self._put(slot, self._lone, returned)
-        elif isinstance(returned, Mapping):
-            if not returned.keys() - {"info"}:
+        elif type(returned) is dict or isinstance(returned, Mapping):
+            if len(returned) < 2 and not returned.keys() - {"info"}:
                 raise Malformed("it returned no estimand")
             for name, entry in returned.items():
                 if name == "info":

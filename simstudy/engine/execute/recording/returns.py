@@ -50,10 +50,11 @@ class Fields(dict[str, np.ndarray]):
         return values
 
     def write(self, field: str, slot: Slot, given: Any, may_be_one_number: bool = False) -> None:
-        if type(slot) is int and isinstance(given, float) and (may_be_one_number or not self.shape):
+        is_number = isinstance(given, float) or type(given) is int
+        if is_number and type(slot) is int and (may_be_one_number or not self.shape):
             self[field][slot] = given
             return
-        wanted = (*leading_shape(slot), *self.shape)
+        wanted = self.shape if isinstance(slot, int) else slot.shape + self.shape
         is_numeric = type(given) is np.ndarray and given.dtype.kind in "fb"
         values = given if is_numeric else self.numbers(field, given, slot)
         if values.shape != wanted and not (may_be_one_number and values.ndim == 0):
@@ -122,13 +123,12 @@ class EstimandRecord:
 
     def _write_df(self, slot: Slot, df: Any) -> None:
         """One number may serve all the entries of a fit."""
-        leading = leading_shape(slot)
-        if leading and self.shape and np.shape(df) == leading:
+        if self.shape and (leading := leading_shape(slot)) and np.shape(df) == leading:
             df = np.broadcast_to(np.reshape(df, leading + (1,) * len(self.shape)), leading + self.shape)
         self.fields.write("df", slot, df, may_be_one_number=True)
 
     def _write_interval(self, slot: Slot, ci: Any, level: Any) -> None:
-        is_empty_set = isinstance(ci, tuple | list) and not ci
+        is_empty_set = isinstance(ci, (tuple, list)) and not ci
         lower, upper = (np.inf, -np.inf) if is_empty_set else self._limits(ci, slot)
         for field, limit in (("lower", lower), ("upper", upper)):
             # The open end of a one-sided interval.
