@@ -19,11 +19,12 @@ import simstudy as ss
 from simstudy.engine.backends.batch.scripts import job_options
 from simstudy.engine.backends.clusters import DaskBackend
 from tests.clusters import mock_batch
-from tests.framework.support import assert_same, wait_until
+from tests.framework.support import assert_same, not_on_windows, wait_until
 from tests.framework.test_faults import FAULTY
 
+pytestmark = not_on_windows("batch systems run their jobs in a Unix shell")
 COMMANDS = ["sbatch", "squeue", "scancel", "qsub", "qstat", "qdel", "bsub", "bjobs", "bkill"]
-LOOPBACK_INTERFACE = socket.if_indextoname(1)
+LOOPBACK_INTERFACE = socket.if_nameindex()[0][1]
 DIES = "backend.job_script_prologue=['echo no such module','exit 1']"
 HANGS = "backend.job_script_prologue=['echo mounting','sleep 100']"
 # Fits wait while the file `gate` exists, once the driver has stored some.

@@ -31,7 +31,7 @@ def test_the_report_and_the_config_hold_neither(project):
     settings = ["estimators.reads=model.reads", "factors.db=['sql://ann:s3cret@db/x']", f"out={project.out}"]
     results = ss.run_config(project.folder / "study.yaml", *settings)
     results.report(figures={"automatic": False})
-    assert "absent.csv" in (project.out / "report.html").read_text()
+    assert "absent.csv" in (project.out / "report.html").read_text(encoding="utf-8")
     for name in ("report.html", "config.yaml", "summary.csv"):
-        text = (project.out / name).read_text()
+        text = (project.out / name).read_text(encoding="utf-8")
         assert not any(private in text for private in ("s3cret", "/srv/client", str(project.folder)))

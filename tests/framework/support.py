@@ -9,10 +9,17 @@ from collections import Counter
 
 import numpy as np
 import psutil
+import pytest
 import xarray as xr
 
 import simstudy as ss
 from simstudy.store.store import Store
+
+IS_WINDOWS = sys.platform == "win32"
+
+
+def not_on_windows(reason):
+    return pytest.mark.skipif(IS_WINDOWS, reason=reason)
 
 
 def draw(rng, n, shape):
@@ -113,10 +120,10 @@ class Project:
         (self.folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
 
     def add(self, text):
-        self.write("model.py", (self.folder / "model.py").read_text() + textwrap.dedent(text))
+        self.write("model.py", (self.folder / "model.py").read_text(encoding="utf-8") + textwrap.dedent(text))
 
     def edit(self, name, old, new):
-        text = (self.folder / name).read_text()
+        text = (self.folder / name).read_text(encoding="utf-8")
         assert old in text
         self.write(name, text.replace(old, new))
 
@@ -158,7 +165,7 @@ class Project:
             "figures={automatic:false}",
             *overrides,
         ]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
         return subprocess.Popen(command, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}, **pipes | options)
 
     def stored_bytes(self):

@@ -9,16 +9,17 @@ import pytest
 import simstudy as ss
 from simstudy.cli.main import main
 from simstudy.engine.execute.reads import ReadWatch
-from tests.framework.support import assert_same, run
+from tests.framework.support import IS_WINDOWS, assert_same, run
 
+SHOW = ["cmd", "/c", "type"] if IS_WINDOWS else ["cat"]
 READERS = {
     "open": "open('scale.txt').read()",
     "pathlib": "__import__('pathlib').Path('scale.txt').absolute().read_text()",
     "numpy": "np.loadtxt('scale.txt')",
     "pandas": "__import__('pandas').read_csv('scale.txt', header=None).iat[0, 0]",
-    "command": "__import__('subprocess').check_output(['cat', 'scale.txt'])",
+    "command": f"__import__('subprocess').check_output({[*SHOW, 'scale.txt']})",
     "thread": "ThreadPoolExecutor().submit(np.loadtxt, 'scale.txt').result()",
-    "shell": "os.popen('cat <scale.txt').read()",
+    "shell": f"os.popen('{'type ' if IS_WINDOWS else 'cat <'}scale.txt').read()",
 }
 
 
@@ -186,7 +187,7 @@ def test_a_cache_that_was_filled_before_the_run_hides_no_file(project):
 @pytest.mark.parametrize(
     "body",
     [
-        "os.system('true 2>> notes'); data[0] > 1 and os.system('echo x >>notes')",
+        "os.system('cd . 2>> notes'); data[0] > 1 and os.system('echo x >>notes')",
         "text = Path('notes').read_text(); data[0] > 1 and Path('notes').write_text(text + 'x')",
         "c = sqlite3.connect('notes'); data[0] > 1 and c.execute(f'pragma user_version={1e6 * data[0]:.0f}')",
     ],

@@ -2,7 +2,6 @@
 
 import os
 import random
-import resource
 import signal
 import time
 
@@ -11,11 +10,14 @@ import pytest
 import xarray as xr
 
 import simstudy as ss
-from tests.framework.support import all_gone, assert_same, wait_until
+from tests.framework.support import IS_WINDOWS, all_gone, assert_same, not_on_windows, wait_until
+
+if not IS_WINDOWS:
+    import resource
 
 FAULTY = """
-import ctypes, threading, time
-LIBC = ctypes.PyDLL(None)  # keeps the GIL
+import ctypes, faulthandler, sys, threading, time
+LIBC = ctypes.PyDLL("msvcrt" if os.name == "nt" else None)  # keeps the GIL
 LOCK = threading.Lock()  # cannot be pickled
 
 def locks(data):
@@ -28,13 +30,14 @@ def is_victim(data):
 def hangs(data):
     count("faulty")
     if is_victim(data):
-        LIBC.sleep(int(os.environ.get("HANG", 1000)))
+        seconds = int(os.environ.get("HANG", 1000))
+        LIBC._sleep(1000 * seconds) if os.name == "nt" else LIBC.sleep(seconds)
     return data.mean()
 
 def segfaults(data, k=1):
     count("faulty")
     if is_victim(data) and np.any(k == 1):
-        ctypes.string_at(0)
+        faulthandler._sigsegv()
     return data.mean() * k
 
 def dies_once(data):
@@ -89,7 +92,7 @@ def test_an_import_inside_a_fit_is_not_on_its_clock(project):
 def test_a_fit_that_kills_its_worker_twice_is_a_crash_alone(faulty, estimator, variant):
     results = faulty.run(f"estimators.faulty={estimator}", *WORKERS)
     assert failed(results) == [(5, variant, rep, "crash") for rep in faulty.victims]
-    assert "SIGSEGV" in results.failures().message[0] and not results.partial
+    assert ("died" if IS_WINDOWS else "SIGSEGV") in results.failures().message[0] and not results.partial
     assert faulty.fits_of_run(f"estimators.faulty={estimator}", *WORKERS) == {}
 
 
@@ -100,7 +103,7 @@ def test_a_fits_subprocess_ends_with_it(faulty, fault, status):
         import subprocess
         def starts(data):
             if is_victim(data):
-                child = subprocess.Popen(["sleep", "100"])
+                child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(100)"])
                 count(str(child.pid))
                 {fault}
             return 0.0
@@ -138,13 +141,17 @@ def test_a_dgp_that_kills_its_worker_stops_the_run(project):
         project.run("backend=joblib", "workers=1")
 
 
-@pytest.mark.parametrize(
-    ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
-)
+# On Windows, one process can send another only what kills it.
+KILL = (signal.SIGTERM, 1) if IS_WINDOWS else (signal.SIGKILL, -9)
+STOPS = [KILL] if IS_WINDOWS else [(signal.SIGINT, 130), (signal.SIGTERM, 143), KILL]
+
+
+@pytest.mark.parametrize(("sent", "status"), STOPS)
 def test_a_stopped_run_is_even_and_partial_and_leaves_no_process(faulty, monkeypatch, sent, status):
     monkeypatch.setenv("PAUSE", "0.02")
     settings = ("estimators.slow=model.slow", "factors.n=[5,6,7,8]", "reps=100000", *WORKERS)
-    with faulty.start(*settings, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    hear_ctrl_c = None if IS_WINDOWS else lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with faulty.start(*settings, preexec_fn=hear_ctrl_c) as process:
         wait_until(lambda: faulty.log.exists() and faulty.log.read_text().count("slow") > 500)
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(sent)
@@ -155,7 +162,7 @@ def test_a_stopped_run_is_even_and_partial_and_leaves_no_process(faulty, monkeyp
     done = results.summary().n_ok.sel(variant="slow")
     assert results.partial and done.min() >= done.max() / 3
     assert faulty.fits()["slow"] - done.sum() <= 2 * 5 / 0.02  # at most 5 s of fits a worker
-    if sent != signal.SIGKILL:
+    if (sent, status) != KILL:
         assert xr.load_dataset(faulty.out / "summary.nc").attrs["partial"] == 1
 
 
@@ -169,7 +176,7 @@ def test_twenty_kills_then_a_rerun_equal_a_clean_run(faulty, monkeypatch):
                 wait_until(lambda before=before: faulty.stored_bytes() > before)
             time.sleep(moments.uniform(0, 0.8))
             process.kill()
-            assert process.wait() == -9
+            assert process.wait() == KILL[1]
     monkeypatch.setenv("PAUSE", "0")
     rerun = faulty.run(*settings)
     assert 0 < rerun.fits_made < 40_000
@@ -191,6 +198,7 @@ def test_a_damaged_chunk_is_recomputed_and_the_others_are_not(project, seed):
     assert_same(mended, sound)
 
 
+@not_on_windows("it has no limit on the size of files")
 def test_a_full_disk_gives_a_clear_error_and_a_sound_store(project, monkeypatch):
     monkeypatch.setenv("FIT_LOG", os.devnull)
 
