@@ -16,7 +16,8 @@ from simstudy.store.chunk import MISSING, OK, STATUSES
 from simstudy.store.manifest import Point
 from simstudy.study.truth import entry_labels
 
-_HIDDEN = {"message", "warning", "lower", "upper", "level"}
+_ALWAYS = {"rep": "i8", "estimate": "f8", "se": "f8"}
+_HIDDEN = {"status", "message", "warning", "lower", "upper", "level"}
 
 
 def to_frame(replications: Replications, where: Mapping[str, Any], level: float) -> pd.DataFrame:
@@ -32,17 +33,19 @@ def to_frame(replications: Replications, where: Mapping[str, Any], level: float)
                 piece.scenario, piece.estimator, piece.points[load], piece.labels, texts=True
             )
             columns.add(draws, piece.scenario, piece.variants[load], piece.labels, level)
-    joined = {name: values[: columns.rows] for name, values in columns.arrays.items()}
+    joined: dict[str, Any] = {name: values[: columns.rows] for name, values in columns.arrays.items()}
 
-    scenario_of_row = joined.pop("scenario")
-    frame = {name: _column(levels, scenario_of_row) for name, levels in axes.scenario_levels.items()}
+    runs = columns.runs
+    frame = {name: runs["scenario"].column(levels) for name, levels in axes.scenario_levels.items()}
     if (labels := replications.rep_labels) is not None:
-        starts = np.cumsum([0, *manifest.reps])
-        joined["rep"] = np.concatenate(labels)[starts[scenario_of_row] + joined["rep"]]
-    frame["variant"] = _column(axes.variant_coordinates["variant"], joined.pop("variant"))
-    frame["estimand"] = _column(np.array(list(columns.labels), str), joined.pop("estimand"))
-    joined["status"] = _column(np.array(STATUSES), joined["status"])
-    joined["message"] = _column(np.array(list(columns.messages)), joined["message"])
+        starts = runs["scenario"].column(np.cumsum([0, *manifest.reps]))
+        joined["rep"] = np.concatenate(labels)[starts + joined["rep"]]
+    frame["variant"] = runs["variant"].column(axes.variant_coordinates["variant"])
+    frame["estimand"] = runs["estimand"].column(np.array(list(columns.labels), str))
+    first = {name: joined.pop(name) for name in _ALWAYS}
+    first["status"] = runs["status"].column(np.array(STATUSES))
+    first["message"] = runs["message"].column(np.array(list(columns.messages)))
+    joined = first | joined
     # A factor may well be called p or df.
     joined = {f"fit_{name}" if name in frame else name: values for name, values in joined.items()}
     return pd.DataFrame(frame | joined, copy=False)
@@ -65,11 +68,6 @@ def _picked(
         np.isin(variants, picked.get("variant", variants)),
         {names[position] for position in picked.get("estimand", range(len(names)))},
     )
-
-
-def _column(keys: np.ndarray, positions: np.ndarray) -> Any:
-    """pandas decides on the type of the few keys, rather than by looking at every row."""
-    return pd.Series(keys).array.take(positions) if keys.dtype.kind == "U" else keys[positions]
 
 
 class _Piece(NamedTuple):
@@ -105,51 +103,68 @@ def _pieces(
                 )
 
 
+class _Runs:
+    """A column of few distinct values, as the position of each among them and the rows that repeat it."""
+
+    def __init__(self) -> None:
+        self._codes, self._lengths = [np.empty(0, int)], [np.empty(0, int)]
+
+    def add(self, codes: Any, lengths: Any) -> None:
+        codes, lengths = np.broadcast_arrays(codes, lengths)
+        self._codes.append(codes.ravel())
+        self._lengths.append(lengths.ravel())
+
+    def column(self, keys: np.ndarray) -> Any:
+        """pandas decides on the type of the few keys, rather than by looking at every row."""
+        typed = pd.Series(keys).array if keys.dtype.kind == "U" else keys
+        return typed.take(np.concatenate(self._codes)).repeat(np.concatenate(self._lengths))
+
+
 class _Columns:
-    """Filled in place, and with codes for texts, so that making a frame takes little more memory than it."""
+    """Filled in place, or kept as runs, so that making a frame takes little more memory than it holds."""
 
     def __init__(self, most_rows: int) -> None:
         self.rows, self._most_rows = 0, most_rows
         self.labels: dict[str, int] = {}
         self.messages = {"": 0}
-        types = {
-            "scenario": "i4",
-            "variant": "i4",
-            "estimand": "i4",
-            "rep": "i8",
-            "estimate": "f8",
-            "se": "f8",
-        }
-        self.arrays = {name: np.empty(most_rows, kind) for name, kind in types.items()}
-        self.arrays |= {"status": np.empty(most_rows, "u1"), "message": np.zeros(most_rows, "i4")}
+        self.arrays = {name: np.empty(most_rows, kind) for name, kind in _ALWAYS.items()}
+        self.runs = {name: _Runs() for name in ("scenario", "variant", "estimand", "status", "message")}
 
     def add(self, draws: Draws, scenario: int, variants: np.ndarray, labels: list[str], level: float) -> None:
         was_run = draws["status"] < MISSING
+        counts = was_run.sum(axis=-1)
+        self.runs["scenario"].add(scenario, counts.sum())
+        self.runs["variant"].add(variants, counts.sum(axis=-1))
+        self.runs["estimand"].add([self.labels.setdefault(x, len(self.labels)) for x in labels], counts)
+        self._add_outcomes(draws, was_run)
+
         given = {name: values for name, values in draws.arrays.items() if name not in _HIDDEN}
         with np.errstate(all="ignore"):
             if has_intervals(draws.arrays):
                 given["lower"], given["upper"] = intervals(draws.arrays, level)
-        codes = np.array([self.labels.setdefault(label, len(self.labels)) for label in labels])
-        given |= {
-            "scenario": np.array(scenario),
-            "variant": variants[:, None, None],
-            "estimand": codes[:, None],
-        }
         given["rep"] = np.arange(draws.shape[2])
-
-        rows, is_whole = slice(self.rows, self.rows + int(was_run.sum())), was_run.all()
+        rows, is_whole = slice(self.rows, self.rows + int(counts.sum())), was_run.all()
         for name in given | self.arrays:
             if name not in self.arrays:
                 self.arrays[name] = np.empty(self._most_rows)
                 self.arrays[name][: self.rows] = np.nan
-            values = given.get(name, 0 if name == "message" else np.nan)
+            values = given.get(name, np.nan)
             if is_whole:
                 self.arrays[name][rows].reshape(draws.shape)[...] = values
             else:
                 self.arrays[name][rows] = np.broadcast_to(values, draws.shape)[was_run]
-        if (has_failed := was_run & (draws["status"] != OK)).any():
-            texts = [draws.message(point, rep) for point, _, rep in np.argwhere(has_failed)]
-            self.arrays["message"][rows][has_failed[was_run]] = [
-                self.messages.setdefault(text, len(self.messages)) for text in texts
-            ]
         self.rows = rows.stop
+
+    def _add_outcomes(self, draws: Draws, was_run: np.ndarray) -> None:
+        status = draws["status"][was_run]
+        if (status == OK).all():
+            self.runs["status"].add(OK, len(status))
+            self.runs["message"].add(self.messages[""], len(status))
+            return
+        failed = np.argwhere(was_run & (draws["status"] != OK))
+        texts = [draws.message(point, rep) for point, _, rep in failed]
+        messages = np.zeros(len(status), int)
+        messages[status != OK] = [self.messages.setdefault(text, len(self.messages)) for text in texts]
+        for name, codes in (("status", status), ("message", messages)):
+            starts = np.flatnonzero(np.diff(codes, prepend=-1))
+            self.runs[name].add(codes[starts], np.diff(starts, append=len(codes)))

@@ -282,8 +282,8 @@ def _place(
     if "given" not in arrays:
         given = np.uint8(VALUE) * _has_returned(arrays["status"])
         arrays["given"] = given.repeat(arrays["estimate"].shape[1], axis=1)
-    if texts:
-        for name in {"message", "warning"} & arrays.keys():
+    if texts and (with_texts := {"message", "warning"} & arrays.keys()):
+        for name in with_texts:
             arrays[name] = np.where(arrays[name] >= 0, arrays[name] + len(draws.texts), -1)
         draws.texts.extend(content.texts)
 

@@ -1,5 +1,6 @@
 """The command line, the report, and what becomes of a folder's files from one run to the next."""
 
+import io
 import os
 import runpy
 import shutil
@@ -16,6 +17,7 @@ import xarray as xr
 
 import simstudy as ss
 from simstudy.cli.main import main
+from simstudy.report.folder import grid_files
 from tests.report import studies
 from tests.report.reading import texts
 
@@ -154,6 +156,19 @@ def test_the_summarys_csv_has_every_digit_and_keeps_text_as_text(tmp_path):
     expected["law"] = expected.law.replace({"=1+1": "'=1+1"})
     written = written[expected.columns].replace("", "nan").astype(expected.dtypes)
     pd.testing.assert_frame_equal(written, expected, check_exact=True)
+
+
+def test_a_very_long_summarys_csv_has_14_digits_but_exact_levels(monkeypatch):
+    monkeypatch.setattr(grid_files, "_MOST_EXACT_ROWS", 2)
+    monkeypatch.setattr(grid_files, "_ROWS_AT_ONCE", 3)
+    factors = {"law": ["nan %s", "nanmean"], "h": [1 / 3, 1e-7]}
+    study = ss.Study(lambda rng, law, h: studies.heavy(rng), factors, 1, {"mean": studies.wald})
+    summary = studies.run(study, reps=5).summary()
+    text = io.BytesIO(grid_files.summary_csv(summary))
+    written = pd.read_csv(text, converters={"h": float})
+    expected = summary.to_dataframe().reset_index()
+    assert written.h.tolist() == expected.h.tolist()
+    pd.testing.assert_frame_equal(written[expected.columns], expected, rtol=1e-13, atol=0, check_dtype=False)
 
 
 def test_old_results_cannot_report_into_a_newer_runs_folder(tmp_path):

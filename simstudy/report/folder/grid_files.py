@@ -1,13 +1,12 @@
 """The files that every run writes: the summary as netCDF and CSV, and its config."""
 
 import hashlib
+import io
 import re
-from collections.abc import Callable
-from itertools import compress
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from simstudy.report.escaping import spreadsheet_text
@@ -21,45 +20,51 @@ from simstudy.results.summary import is_in_design
 RUN_FILES = ("summary.", "config.")
 # It tells `simstudy check --against` whether two runs had the same data sets.
 SEED_COLUMN = "run_seed"
-_ROWS_AT_ONCE = 5000
+_ROWS_AT_ONCE = 2000
+# Finding a float's shortest exact text takes three times as long as writing 14 digits.
+_MOST_EXACT_ROWS = 100_000
 
 
 def summary_csv(summary: xr.Dataset) -> bytes:
-    """A row for each cell of the design. ``DataFrame.to_csv`` writes the same, in several times the time."""
+    """A row for each cell of the design. ``DataFrame.to_csv`` takes many times as long."""
     dims = summary.n_ok.dims
-    positions = dict(zip(dims, np.nonzero(is_in_design(summary)), strict=True))
-    variables = {
-        name: summary.variables[name] for name in dict.fromkeys([*dims, *summary.coords, *summary.data_vars])
-    }
-    variables.setdefault(SEED_COLUMN, xr.Variable((), summary.attrs["seed"]))
-    # Levels and counts have few distinct values, which become text once. Measures wait for their rows' turn.
-    is_float = np.array([variable.dtype == float for variable in variables.values()])
-    columns = [
-        x.values if own else _as_text(x.values) for x, own in zip(variables.values(), is_float, strict=True)
-    ]
-    parts = [",".join(map(_quoted, variables)).encode()]
-    for start in range(0, len(positions["variant"]), _ROWS_AT_ONCE):
-        rows = {dim: own[start : start + _ROWS_AT_ONCE] for dim, own in positions.items()}
-        picked = [
-            np.broadcast_to(column[tuple(rows[dim] for dim in variable.dims)], len(rows["variant"]))
-            for column, variable in zip(columns, variables.values(), strict=True)
-        ]
-        texts = np.empty((len(picked), len(rows["variant"])), object)
-        texts[is_float] = _floats_as_text(np.array(list(compress(picked, is_float))))
-        texts[~is_float] = list(compress(picked, ~is_float))
-        parts.append("\n".join(map(",".join, zip(*texts.tolist(), strict=True))).encode())
-    return b"\n".join([*parts, b""])
+    cells = np.nonzero(is_in_design(summary))
+    keys = {name: _as_text(summary.variables[name]) for name in dict.fromkeys([*dims, *summary.coords])}
+    numbers = {name: summary.variables[name] for name in summary.data_vars}
+    seed = {} if SEED_COLUMN in summary.variables else {SEED_COLUMN: str(summary.attrs["seed"])}
+    float_format = "%r" if len(cells[0]) <= _MOST_EXACT_ROWS else "%.14g"
+
+    file = io.BytesIO()
+    file.write(",".join(map(_quoted, [*keys, *numbers, *seed])).encode() + b"\n")
+    for start in range(0, len(cells[0]), _ROWS_AT_ONCE):
+        rows = {dim: own[start : start + _ROWS_AT_ONCE] for dim, own in zip(dims, cells, strict=True)}
+        count, fields, varying = len(rows["variant"]), ["%%s"] * len(keys), []
+        for variable in numbers.values():
+            values, field = _at(variable, rows), "%d" if variable.dtype.kind == "i" else float_format
+            if (values == values[0]).all() or np.isnan(values).all():
+                fields.append(field % values[0].item())
+            else:
+                fields.append(field)
+                varying.append(values)
+        # One formatting call for all the rows. The keys come last, as they are users' text.
+        lines = (",".join([*fields, *seed.values()]) + "\n") * count
+        lines = (lines % _by_rows(varying)).replace("nan", "")
+        file.write((lines % _by_rows([_at(key, rows) for key in keys.values()])).encode())
+    return file.getvalue()
 
 
-def _floats_as_text(values: np.ndarray) -> np.ndarray:
-    """Each distinct number is written only once, which is most of the work. NaN is empty."""
-    codes, distinct = pd.factorize(values.ravel())
-    return np.array([*map(repr, distinct.tolist()), ""], object)[codes].reshape(values.shape)
+def _at(variable: xr.Variable, rows: Mapping[Hashable, np.ndarray]) -> np.ndarray:
+    return np.broadcast_to(variable.values[tuple(rows[dim] for dim in variable.dims)], len(rows["variant"]))
 
 
-def _as_text(values: np.ndarray) -> np.ndarray:
-    codes, distinct = pd.factorize(values.ravel())
-    return np.array(list(map(_quoted, distinct.tolist())), object)[codes].reshape(values.shape)
+def _by_rows(columns: list[np.ndarray]) -> tuple[object, ...]:
+    return tuple(np.array(columns).T.ravel().tolist())
+
+
+def _as_text(key: xr.Variable) -> xr.Variable:
+    """A tuning value that does not apply is NaN, and is left empty."""
+    texts = ["" if level != level else _quoted(level) for level in key.values.ravel().tolist()]
+    return xr.Variable(key.dims, np.array(texts, object).reshape(key.shape), fastpath=True)
 
 
 def _quoted(value: object) -> str:
