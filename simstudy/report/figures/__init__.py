@@ -6,4 +6,5 @@ A kind of figure is one module and one template in ``kinds``. The modules here a
 2. ``script_grid`` makes a grid in which those can be selected by name; ``replications`` adds single fits.
 3. ``loops``, ``scales``, ``overlays`` and ``canvas`` decide the script's loops, axes, extra marks and size.
 4. ``plot`` fills the template, with ``source_code`` to write Python, and ``drawing`` runs the script.
+5. ``sharing`` draws a report's figures in several processes.
 """

@@ -39,6 +39,14 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
+def drawing_settings() -> str:
+    """All that a figure's looks depend on, besides its script and its grid."""
+    import matplotlib
+
+    names = [name for name in matplotlib.rcParams if not name.startswith(("backend", "interactive"))]
+    return repr([matplotlib.__version__, {name: matplotlib.rcParams[name] for name in names}])
+
+
 def images_of(script: str, path: Path) -> dict[str, bytes]:
     """The files that the script at ``path`` would save, by suffix.
 

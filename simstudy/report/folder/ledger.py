@@ -42,6 +42,13 @@ class Ledger:
     def set_results(self, digest: str | None) -> None:
         self._record("shown", "results", digest)
 
+    def origin_of(self, script: str) -> str | None:
+        """The digest of all that a script's images were last drawn from."""
+        return self._sections["shown"].get(script)
+
+    def set_origin(self, script: str, digest: str | None) -> None:
+        self._record("shown", script, digest)
+
     def set_grid(self, name: str, request: dict[str, Any] | None) -> None:
         self._record("grid", name, request)
 

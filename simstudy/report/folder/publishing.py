@@ -1,15 +1,17 @@
 """Makes a run's tables, figures and report, as its requests and its dimensions call for."""
 
 import dataclasses
+import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from simstudy.report.automatic import automatic_figures, automatic_tables
 from simstudy.report.figures.catalogue import plot_for
-from simstudy.report.figures.drawing import images_of
+from simstudy.report.figures.drawing import drawing_settings
 from simstudy.report.figures.plot import Plot
+from simstudy.report.figures.sharing import images_of_all
 from simstudy.report.folder.grid_files import RUN_FILES, write_summary
 from simstudy.report.folder.ledger import Ledger
 from simstudy.report.folder.page import Drawn, page
@@ -132,11 +134,25 @@ class Publisher:
             files.put(f"tables/{name}.tex", table.to_latex())
             files.put(f"tables/{name}.md", table.to_markdown())
             files.put(f"tables/{name}.csv", table.to_csv())
-        drawn = [files.put_figure(name, *both) for name, both in self._requests_and_plots().items()]
+        drawn = files.put_figures(self._requests_and_plots())
         if self.is_full_report:
-            files.put("report.html", page(self.grids, tables, list(filter(None, drawn)), self.notes))
+            files.put("report.html", page(self.grids, tables, drawn, self.notes))
             files.remove_the_others()
         return files.written
+
+
+class _Script(NamedTuple):
+    """A plot script in the folder. ``origin`` is the digest of all that its images depend on."""
+
+    name: str
+    code: str
+    caption: str
+    origin: str
+
+    @property
+    def images(self) -> dict[str, str]:
+        """Their names, by suffix."""
+        return {suffix: self.name.removesuffix(".py") + suffix for suffix in (".png", ".pdf")}
 
 
 class _Files:
@@ -154,20 +170,38 @@ class _Files:
             self.notes.append(f"{name} has been edited and is kept; this run's is {written}.")
         return written
 
-    def put_figure(self, name: str, request: Request, plot: Plot) -> Drawn | None:
-        data = self.put(
-            name_grid(self.ledger, name, request, self.keeps_all_grids), netcdf_bytes(plot.dataset())
-        )
+    def put_figures(self, plots: Mapping[str, tuple[Request, Plot]]) -> list[Drawn]:
+        """Images that would come out as they are in the folder are not drawn again."""
+        scripts = [self._put_script(name, *both) for name, both in plots.items()]
+        folder = self.ledger.folder
+        stale = {folder / script.name: script.code for script in scripts if not self._has_images(script)}
+        fresh = images_of_all(stale) if stale else {}
+        drawn = []
+        for script in scripts:
+            images = fresh.get(folder / script.name) or {
+                suffix: (folder / name).read_bytes() for suffix, name in script.images.items()
+            }
+            if isinstance(images, Exception):  # the other figures and the report are still worth having
+                self.notes.append(f"{script.name} could not draw its figure: {images!r}")
+                continue
+            if folder / script.name in fresh:
+                self.ledger.set_origin(script.name, None)  # a kill from here on leaves a mixture
+            written = [self.put(name, images[suffix]) for suffix, name in script.images.items()]
+            if written == list(script.images.values()):
+                self.ledger.set_origin(script.name, script.origin)
+            drawn.append(Drawn(script.caption, script.name, images[".png"]))
+        return drawn
+
+    def _put_script(self, name: str, request: Request, plot: Plot) -> _Script:
+        grid = netcdf_bytes(plot.dataset())
+        data = self.put(name_grid(self.ledger, name, request, self.keeps_all_grids), grid)
         code = plot.script(data.removeprefix("plots/"))
-        script = self.put(f"plots/{name}.py", code)
-        try:
-            images = images_of(code, self.ledger.folder / script)
-        except Exception as error:  # the other figures and the report are still worth having
-            self.notes.append(f"{script} could not draw its figure: {error!r}")
-            return None
-        for suffix, content in images.items():
-            self.put(script.removesuffix(".py") + suffix, content)
-        return Drawn(plot.caption, script, images[".png"])
+        origin = hashlib.sha256((drawing_settings() + code).encode() + grid).hexdigest()
+        return _Script(self.put(f"plots/{name}.py", code), code, plot.caption, origin)
+
+    def _has_images(self, script: _Script) -> bool:
+        is_unchanged = self.ledger.origin_of(script.name) == script.origin
+        return is_unchanged and all(map(self.ledger.holds, script.images.values()))
 
     def remove_the_others(self) -> None:
         kept = (*RUN_FILES, DATA) if self.keeps_all_grids else RUN_FILES
