@@ -12,11 +12,11 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import _page
+import benchmark_page
 
 SCRIPTS = Path(__file__).resolve().parent
 PAGE = SCRIPTS.parent / "docs" / "benchmarks.md"
-SUITES = sorted({path.stem for path in SCRIPTS.glob("benchmarks/[a-z]*.py")} - {"harness"})
+SUITES = sorted({path.stem for path in SCRIPTS.glob("benchmarks/[a-z]*")} - {"harness"})
 
 
 def run_suite(name: str, write: bool) -> None:
@@ -29,13 +29,17 @@ def run_suite(name: str, write: bool) -> None:
     suite = importlib.import_module(f"benchmarks.{name}")
     for row in suite.rows():
         rows.append(row)
-        print(_page.table_line(_page.cells(row)), flush=True)
+        print(" | ".join(filter(None, benchmark_page.cells(row))), flush=True)
         if row.headline:
-            print(f"  {_page.sentence(row)}", flush=True)
+            print(f"  {benchmark_page.sentence(row)}", flush=True)
     print(f"\nThe suite took {time.perf_counter() - began:.0f} s.", flush=True)
     if write:
-        page = _page.with_suite(PAGE.read_text(encoding="utf-8"), name, suite.__doc__ or "", rows)
-        PAGE.write_text(_page.with_part(page, "machine", _page.machine()), encoding="utf-8", newline="\n")
+        page = benchmark_page.with_suite(PAGE.read_text(encoding="utf-8"), name, suite.__doc__ or "", rows)
+        PAGE.write_text(
+            benchmark_page.with_part(page, "machine", benchmark_page.machine()),
+            encoding="utf-8",
+            newline="\n",
+        )
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ old
 @pytest.fixture
 def page(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "scripts")
-    return importlib.import_module("benchmarks._page")
+    return importlib.import_module("benchmark_page")
 
 
 def test_each_figure_stands_once_and_a_rerun_replaces_it(page):

@@ -1,55 +1,66 @@
-"""Whole commands, as a user waits for them: wall time, with Python's start."""
+"""These are whole commands as a user waits for them: wall times with Python's start, on all cores. The first
+study is the one that `simstudy new` writes, and its times are the median of three. Compiling is the time of a
+model's first smoke run, from an empty cache, less that of the second.
+"""
 
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Row
+from benchmarks.harness import Row, command_seconds
 from simstudy.config.catalogue import options
 
-SIMSTUDY = Path(sys.executable).with_name("simstudy")
-NO_FIGURES = "--no-figures"
+# How the names of each model's studies start. All other studies are of the partially linear model.
+MODELS = ("nonignorable", "single_index", "projection_pursuit")
+FIRST_STUDY = "A first study of 12,000 fits takes {ours} from the command to its table. The goal is 2 s."
 
 
-def seconds(folder: str, *arguments: str, **environment: str) -> float:
-    began = time.perf_counter()
-    subprocess.run(
-        [SIMSTUDY, *arguments], cwd=folder, env=os.environ | environment, check=True, capture_output=True
-    )
-    return time.perf_counter() - began
+def first_study_rows(folder: str) -> Iterator[Row]:
+    def seconds(line: str) -> float:
+        return statistics.median(command_seconds(folder, *line.format(turn).split()) for turn in range(3))
+
+    for command in ("--help", "list"):
+        yield Row(f"`simstudy {command}`", seconds(command), target="< 0.3 s")
+    command_seconds(folder, "new", "first")
+    to_table = "run first.yaml --no-figures"
+    yield Row("The first study, up to its table", seconds(f"{to_table} out=plain{{}}"), headline=FIRST_STUDY)
+    for backend in ("serial", "dask"):
+        line = f"{to_table} backend={backend} out={backend}{{}}"
+        yield Row(f"The first study with `backend={backend}`, up to its table", seconds(line))
+    yield Row("The first study, with its figure", seconds("run first.yaml out=drawn{}"))
+    yield Row("Running it again", seconds("run first.yaml out=drawn{}"))
+    yield Row("`simstudy report` of it", seconds("report drawn{}"))
+    yield Row("`simstudy status` of it", seconds("status drawn{}"))
+
+
+def shipped_study_rows(folder: str) -> Iterator[Row]:
+    def model_of(study: str) -> str:
+        return next((model for model in MODELS if study.startswith(model)), "partially_linear")
+
+    def seconds(study: str, *arguments: str) -> float:
+        return command_seconds(
+            folder, *arguments, NUMBA_CACHE_DIR=str(Path(folder, "cache", model_of(study)))
+        )
+
+    smoke, compiling = 0.0, dict[str, float]()
+    for study in options("study"):
+        cold, warm = (seconds(study, "run", study, "profile=smoke", f"out={study}{n}") for n in (0, 1))
+        smoke += warm
+        compiling.setdefault(model_of(study), cold - warm)
+    yield Row("Every shipped study's smoke run, each by its own command", smoke, target="< 30 s")
+    slowest = max(compiling, key=compiling.__getitem__)
+    yield Row(f"Compiling the slowest model, `{slowest}`", compiling[slowest], target="< 25 s")
+
+    gain = partial(seconds, "efficiency_gain")
+    run = ("run", "efficiency_gain", "out=gain")
+    yield Row("`simstudy run efficiency_gain`, with its figures", gain(*run), note="648,000 fits")
+    yield Row("Running it again", gain(*run), target="< 3 s")
+    yield Row("`simstudy report` of it", gain("report", "gain"), target="< 10 s")
 
 
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        for command in ("--help", "list"):
-            typical = statistics.median(seconds(folder, command) for _ in range(5))
-            yield Row(f"`simstudy {command}`", typical, target="< 0.3 s")
-        seconds(folder, "new", "small")
-        for backend in ("joblib", "serial", "dask"):
-            settings = ("run", "small.yaml", NO_FIGURES, f"backend={backend}")
-            typical = statistics.median(seconds(folder, *settings, f"out={backend}{n}") for n in range(5))
-            target = "< 2 s" if backend == "joblib" else ""
-            yield Row(f"The study of `simstudy new`, command to table, {backend}", typical, target=target)
-        yield Row("`simstudy status` of it", seconds(folder, "status", "joblib0"))
-
-        smoke = {}
-        for name in options("study"):
-            cache = {"NUMBA_CACHE_DIR": str(Path(folder, "cache", name))}
-            cold, smoke[name] = (
-                seconds(folder, "run", name, "profile=smoke", f"out={name}{n}", **cache) for n in (0, 1)
-            )
-            whole = seconds(folder, "run", name, NO_FIGURES, **cache)
-            note = f"smoke {smoke[name]:.1f} s; compiling {cold - smoke[name]:.0f} s"
-            yield Row(f"`simstudy run {name}`, figures aside", whole, target="compiling < 25 s", note=note)
-            if name == "efficiency_gain":
-                yield Row(
-                    "Running it again", seconds(folder, "run", name, NO_FIGURES, **cache), target="< 3 s"
-                )
-        yield Row(
-            f"All {len(smoke)} smoke studies, each by its own command", sum(smoke.values()), target="< 30 s"
-        )
+        yield from first_study_rows(folder)
+        yield from shipped_study_rows(folder)

@@ -4,9 +4,11 @@ import os
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class Row:
 
     A row with a ``headline`` stands in the page's leading table, as that sentence. It may name ``{ours}``,
     ``{theirs}``, ``{ratio}``, ``{note}`` and ``{cost}``, which is ``ours / theirs``.
+    ``tenfold`` is the time of a job ten times as large.
     """
 
     job: str
@@ -24,6 +27,7 @@ class Row:
     target: str = ""
     note: str = ""
     headline: str = ""
+    tenfold: float | None = None
 
 
 def cpu_seconds(call: Callable[[], object], budget: float = 0.5) -> float:
@@ -35,6 +39,22 @@ def cpu_seconds(call: Callable[[], object], budget: float = 0.5) -> float:
         call()
         times.append(time.process_time() - start)
     return statistics.median(times)
+
+
+def seconds_of_one(call: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
+    """For a call that is long, or that cannot be repeated."""
+    start = clock()
+    call()
+    return clock() - start
+
+
+def command_seconds(folder: str | Path, *arguments: str, **environment: str) -> float:
+    """Wall time of a ``simstudy`` command in a folder, with Python's start."""
+    command, began = [sys.executable, "-m", "simstudy", *arguments], time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stdout}{done.stderr}")
+    return time.perf_counter() - began
 
 
 def run_r(code: str, *packages: str) -> list[float] | None:
