@@ -33,7 +33,7 @@ def test_the_bytecode_shows_globals_imports_keywords_and_sets():
         """
         def f(x):
             from .helpers import trim
-            return [np.linalg.qr(y, mode="r") for y in {x, 1}], (a if x else b).size
+            return (a if x else b).size, [np.linalg.qr(y, mode="r") for y in {x, 1}]
         """
     )
     assert set(reading.references) == {("np", "linalg", "qr"), ("a",), ("b",)}

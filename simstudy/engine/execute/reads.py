@@ -132,7 +132,7 @@ def _paths(event: str, arguments: tuple[Any, ...]) -> list[str]:
 def _words(command: str) -> list[str]:
     """Windows joins a list of arguments into one text, with quotes around those that have spaces."""
     command = re.sub(r""">+\s*("[^"]*"|'[^']*'|\S+)""", "", command)
-    quoted = [text for _, text in re.findall(r"""(["'])(.*?)\1""", command)]
+    quoted = [*command.split('"')[1:-1], *command.split("'")[1:-1]]  # cmd.exe nests its quotes
     return [*quoted, *re.split(r"[\s'\";<|=]+", command)]
 
 

@@ -109,7 +109,7 @@ def _instructions_and_handlers(code: CodeType) -> tuple[list[dis.Instruction], A
     kept = [instruction for instruction in bytecode if instruction.opname not in _SKIPPED]
     if sys.version_info < (3, 13):
         return kept, code.co_exceptiontable
-    single = [part for instruction in kept for part in _taken_apart(instruction)]
+    single = _without_closure_loads([part for instruction in kept for part in _taken_apart(instruction)])
     offsets = [instruction.offset for instruction in single]
     for position, instruction in enumerate(single):
         if instruction.opcode in dis.hasjrel:
@@ -127,6 +127,17 @@ def _taken_apart(instruction: dis.Instruction) -> list[dis.Instruction]:
         halves = zip(pair.groups(), instruction.argval, strict=True)
         return [instruction._replace(opname=half, argval=variable) for half, variable in halves]
     return [instruction._replace(opname=name)]
+
+
+def _without_closure_loads(instructions: list[dis.Instruction]) -> list[dis.Instruction]:
+    """From Python 3.13 a LOAD_CLOSURE is a LOAD_FAST, known only by the tuple and the code that follow it."""
+    kept: list[dis.Instruction] = []
+    for instruction in instructions:
+        inner = instruction.argval
+        if isinstance(inner, CodeType) and inner.co_freevars and kept[-1].opname == "BUILD_TUPLE":
+            del kept[-1 - len(inner.co_freevars) : -1]
+        kept.append(instruction)
+    return kept
 
 
 def _continues_chain(instruction: dis.Instruction) -> bool:
