@@ -21,11 +21,10 @@ LAWS = {
     "normal": lambda rng, shape: rng.normal(size=shape),
     "exponential": lambda rng, shape: rng.exponential(size=shape) - 1,
     "t3": lambda rng, shape: rng.standard_t(3, shape),
-    "lognormal": lambda rng, shape: rng.lognormal(size=shape) - np.exp(0.5),
     "cauchy": lambda rng, shape: rng.standard_cauchy(shape),
 }
 # Each has the normal law and one other. With "-no-se" the estimators give no standard errors.
-DESIGNS = ["exponential", "t3", "t3-no-se", "lognormal", "cauchy"]
+DESIGNS = ["exponential", "t3", "t3-no-se", "cauchy"]
 
 
 @ss.vectorized

@@ -123,13 +123,17 @@ class Replications:
 
     def level_in(self, scenarios: Sequence[int]) -> float:
         """The level of the estimators' own intervals, if each one's first has the same; or else 0.95."""
-        levels: set[float] = set()
-        for estimator in self.manifest.estimators:
-            chunks = (c for s in scenarios for c in self.chunks(s, estimator))
-            if first := next((chunk for chunk in chunks if "level" in chunk.layout.arrays), None):
-                given = first.content().arrays["level"]
-                levels.update(np.unique(given[~np.isnan(given)]).tolist())
+        levels = {level for name in self.manifest.estimators for level in self.own_levels(name, scenarios)}
         return levels.pop() if len(levels) == 1 else 0.95
+
+    def own_levels(self, estimator: str, scenarios: Sequence[int]) -> list[float]:
+        """The levels of the first intervals that an estimator gave."""
+        chunks = (chunk for scenario in scenarios for chunk in self.chunks(scenario, estimator))
+        first = next((chunk for chunk in chunks if "level" in chunk.layout.arrays), None)
+        if first is None:
+            return []
+        given = first.content().arrays["level"]
+        return np.unique(given[~np.isnan(given)]).tolist()
 
     def labels_in(self, scenario: int) -> list[str]:
         """The entries of a scenario that the summary shows: all but the curves' points."""

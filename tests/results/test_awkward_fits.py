@@ -67,3 +67,16 @@ def test_wild_values_are_counted_and_nothing_is_dropped():
         "separated: wild estimates",
         "separated: wild standard errors",
     ]
+
+
+def test_intervals_at_another_level_than_the_summarys_get_a_caution():
+    def interval(level):
+        return lambda x: ss.Estimate(x, ci=(x - 1, x + 1), level=level)
+
+    def cautions(**estimators):
+        study = ss.Study(lambda rng: rng.normal(), truth=0, estimators=estimators)
+        return ss.run(study, 10, backend="serial").cautions
+
+    (line,) = cautions(narrow=interval(0.9), usual=interval(0.95))
+    assert line.startswith("narrow: its own intervals are at 90%") and "level=0.9." in line
+    assert cautions(narrow=interval(0.9)) == []

@@ -38,7 +38,8 @@ class Bench:
         self.stored = self.run(**self.everything).folder
         self.frame = ss.load(self.stored).to_frame(estimand="theta")
         (folder / "fit.R").write_text(R_FIT)
-        theirs = self.run(seed=1).summary()[["bias", "mse", "coverage"]].squeeze()
+        theirs = self.run(seed=1, settings={"out": folder / "theirs"}).summary()
+        theirs = theirs[["bias", "mse", "coverage"]].squeeze()
         printed = theirs.to_dataframe()[list(theirs)]
         printed.to_csv(folder / "table.csv", float_format="%.4f")
         self.published = [{"table": str(folder / "table.csv"), "reps": REPS}]
@@ -113,7 +114,7 @@ JOBS: dict[str, Callable[[Bench], object]] = {
         b.load().table(["bias", "mse", "coverage"], bold="best", errors="parentheses", scale=100).to_latex()
     ),
     **{
-        f"Draw a `{kind}`": lambda b, kind=kind: b.load().plot(kind).savefig(io.BytesIO())
+        f"Draw the figure `{kind}`": lambda b, kind=kind: b.load().plot(kind).savefig(io.BytesIO())
         for kind in ("histogram", "qq", "ecdf", "scatter")
     },
 }
@@ -126,7 +127,7 @@ COMMANDS = {
     "run keep=true": "run trial.yaml out=raced race=true seed=2 version=2 keep=true --no-figures",
     "solve": "solve trial.yaml out=solved factors.effect=[1] reps=2000",
     "check": "check first",
-    "check --against": "check raced --against first",
+    "check --against": "check first --against theirs",
     "report": "report first",
 }
 

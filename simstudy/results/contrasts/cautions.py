@@ -28,7 +28,7 @@ def edge_lines(best: xr.Dataset) -> Iterator[str]:
 
 
 def caution_lines(replications: Replications, summary: xr.Dataset) -> Iterator[str]:
-    """Of wild values, and of confidence sets that are empty or absent, for each estimator that has any."""
+    """For each estimator: of wild values, and of confidence sets that are empty, absent or unused."""
     names = ("n_wild", "n_wild_se", "n_empty", "n_ok", "n_interval")
     for estimator in replications.manifest.estimators:
         is_own = summary.variables["estimator"].values == estimator
@@ -45,6 +45,13 @@ def caution_lines(replications: Replications, summary: xr.Dataset) -> Iterator[s
             )
         if empty.any():
             yield f"{estimator}: empty confidence sets ({empty.sum():,}) count as misses."
+        level, scenarios = summary.attrs["level"], range(len(replications.manifest.scenarios))
+        own_levels = replications.own_levels(estimator, scenarios)
+        if own_levels and not np.isclose(own_levels, level).any():
+            yield (
+                f"{estimator}: its own intervals are at {100 * own_levels[0]:.4g}%, so the measures at "
+                f"{100 * level:.4g}% do not use them. To score them, ask for level={own_levels[0]:g}."
+            )
         absent = (n_ok - n_interval)[n_interval > 0].sum()
         if absent and "lower" in replications.array_names(estimator):
             yield (
