@@ -14,7 +14,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.legendre import leggauss
 
 from simstudy.studies.error_laws import ErrorLaw
-from simstudy.studies.partially_linear import Array, x1_mean, x2_probability, z_covariance
+from simstudy.studies.partially_linear_design import Array, x1_mean, x2_probability, z_covariance
 
 ByEstimand = dict[str, Array] | None
 

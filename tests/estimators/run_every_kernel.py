@@ -43,7 +43,8 @@ def partially_linear(rng, n):
     fit(X[:, 0] + rng.standard_t(2, n), X, Z).adapt()
     sweep = backfit(arrange(y, X, Z[:, :1]), np.array([[0.1], [0.3]]))
     adapt(sweep, np.array([0, 1]), a=np.array([0.5, 0.1]), b=np.array([0.01, 0.3]))
-    fit(np.tile(y, 6), np.tile(X, (6, 1)), rng.random(6 * n))  # enough rows to be binned
+    for fit in (estimators.fit_partially_linear, estimators.fit_partially_linear_additive):
+        fit(np.tile(y, 6), np.tile(X, (6, 1)), rng.random((6 * n, 2)))  # enough rows to be binned
 
 
 def index_models(rng, n):

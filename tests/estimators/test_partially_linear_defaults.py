@@ -11,6 +11,7 @@ from simstudy.estimators import fit_partially_linear as fit_pl
 from simstudy.estimators import fit_partially_linear_additive as fit_sam
 from simstudy.estimators.partially_linear import bandwidths
 from simstudy.estimators.partially_linear.error_density import KernelDensity, StudentPair, fit_density
+from simstudy.estimators.partially_linear.smoothing import binned_kernel, product_kernel
 from simstudy.estimators.partially_linear.steps import find_steps
 from tests.estimators.test_partially_linear import grids, sample
 from tests.plain import partially_linear as plain
@@ -202,9 +203,41 @@ def test_a_dummy_for_one_of_zs_values_is_refused(fit, n_values):
 def test_binning_leaves_the_chosen_bandwidths_nearly_alone(monkeypatch):
     samples = [sample(seed, n=3000, d=3) for seed in range(6)]
     binned = np.array([fit_sam(*data).bandwidth for data in samples])
-    monkeypatch.setattr(bandwidths, "_UNBINNED_ROWS", 3000)
+    monkeypatch.setattr(bandwidths, "UNBINNED_ROWS", 3000)
     ratios = binned / [fit_sam(*data).bandwidth for data in samples]
     assert np.isclose(ratios, 1).mean() > 0.75 and (abs(np.log2(ratios)) < 0.51).all()
+
+
+@pytest.mark.parametrize("shares", [[0.07], [0.3, 5.0], [0.11, 0.5, 0.25]])
+def test_the_binned_kernel_equals_its_dense_formula(shares):
+    rng, shares = np.random.default_rng(0), np.array(shares)
+    z, at, columns = rng.random((len(shares), 601)), rng.random((len(shares), 300)), rng.normal(size=(2, 601))
+    at[:, 0], at[:, 1] = 0, 1
+    sizes, weights = binned_kernel.grid_sizes(shares).astype(np.intp), 1.0
+    for j, (share, size) in enumerate(zip(shares, sizes, strict=True)):
+        nodes = 0.5 + (np.arange(size) - (size - 1) / 2) * share / 3
+        left, right = (np.maximum(1 - 3 * abs(points[j, :, None] - nodes) / share, 0) for points in (at, z))
+        np.testing.assert_allclose(left.sum(axis=1), 1)
+        weights = weights * (left @ np.maximum(1 - ((nodes[:, None] - nodes) / share) ** 2, 0) @ right.T)
+    smooths, sums = binned_kernel.binned_smooth(z, columns, shares, sizes, at)
+    np.testing.assert_allclose(sums, weights.sum(axis=1))
+    np.testing.assert_allclose(smooths, columns @ weights.T / sums, atol=1e-12)
+
+
+@pytest.mark.parametrize("design", ["paper, normal", "peak in two", "whole years over 50"])
+def test_binning_moves_pl_by_a_small_part_of_a_standard_error(design, monkeypatch):
+    binned = replicate(fit_pl, designs.ALL[design], 4, n=2000)
+    monkeypatch.setattr(product_kernel, "UNBINNED_ROWS", 2000)
+    for fit, exact in zip(binned, replicate(fit_pl, designs.ALL[design], 4, n=2000), strict=True):
+        assert 0 < (abs(fit.params - exact.params) / exact.bse).max() < 0.3
+        np.testing.assert_allclose(fit.bse, exact.bse, rtol=0.05)
+
+
+def test_a_binned_prediction_does_not_depend_on_the_other_rows():
+    y, X, Z = designs.ALL["peak in two"](np.random.default_rng(0), 3000)
+    fit = fit_pl(y, X, Z)
+    np.testing.assert_allclose(fit.predict(X[:1], Z[:1]), fit.fittedvalues[:1], atol=1e-6)
+    np.testing.assert_allclose(fit_pl(y, X, 5 - 3 * Z).params, fit.params, atol=0.3 * fit.bse[0])
 
 
 def test_tuned_curves_predict_towns_that_boston_held_out():

@@ -4,8 +4,9 @@ The ``fit_`` functions check their input and fit once. A simulation instead call
 ``backfit``, ``adapt`` or ``kernel_profiles`` with all of its tuning points. Both run the same kernels.
 """
 
+from simstudy.estimators.partially_linear.additive_results import AdditiveFit
 from simstudy.estimators.partially_linear.fit import fit_partially_linear, fit_partially_linear_additive
-from simstudy.estimators.partially_linear.results import AdditiveFit, PartiallyLinearFit
+from simstudy.estimators.partially_linear.results import PartiallyLinearFit
 from simstudy.estimators.partially_linear.score import adapt
 from simstudy.estimators.partially_linear.smoothing.backfitting import backfit
 from simstudy.estimators.partially_linear.smoothing.product_kernel import kernel_profiles

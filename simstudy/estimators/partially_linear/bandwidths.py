@@ -13,7 +13,7 @@ GCV, where those two fifths allow it.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,11 @@ from simstudy.estimators.partially_linear.smoothing.margins import (
     build_margins,
     subtract_curve,
 )
-from simstudy.estimators.partially_linear.smoothing.product_kernel import pack, smooth
+from simstudy.estimators.partially_linear.smoothing.product_kernel import (
+    UNBINNED_ROWS,
+    KernelSmoother,
+    Points,
+)
 from simstudy.estimators.partially_linear.smoothing.profile import least_squares
 from simstudy.estimators.partially_linear.smoothing.sample import Sample
 
@@ -38,7 +42,7 @@ _RATIO = math.sqrt(2)  # between neighbouring candidates
 _GRID_POINTS = 3_000  # for all covariates together, and a hundred more for each
 # PL's criterion is evaluated at no more rows than this. A remainder's wide windows cost more a row.
 _SCORED_ROWS, _SCORED_ROWS_OF_REMAINDER = 2_000, 700
-_UNBINNED_ROWS = 500  # beyond this many, SAM's candidates are scored on binned data
+_WIDEST = 16  # PL's first candidate, in standard deviations; the kernel is then nearly flat
 _LIGHT_PILOT = 0.03  # as a share of the degrees of freedom
 _PILOT_TOO_WIDE = 3  # times the bandwidth that the coarse search finds
 _BINS_A_BANDWIDTH = 2  # at the narrowest candidate
@@ -73,20 +77,28 @@ def _geometric_series(top: float, bottom: float) -> Array:
 
 
 @kernel
-def _best(squares: Array, df_share: Array, allowed: Any) -> int:
-    """The allowed candidate of least criterion, from sums of squares (K, p + 1). Ties go to the earlier."""
-    p = squares.shape[1] - 1
-    best, least = 0, np.inf
+def _criteria(squares: Array, df_share: Array, allowed: Any) -> Array:
+    """Each candidate's criterion, from its sums of squares (K, p + 1). It is infinite if not allowed."""
+    p, criteria = squares.shape[1] - 1, np.empty(len(squares))
     for k in range(len(squares)):
-        criterion = np.log(squares[k, p]) + 1e-8 * k
+        criterion = np.log(squares[k, p])
         if p == 0:
             criterion -= 2 * np.log1p(-_DF_COST_FOR_CURVES * df_share[k])
         else:
             criterion -= 4 * np.log1p(-df_share[k])
             for c in range(p):
                 criterion += np.log(squares[k, c]) / p
-        if allowed[k] and np.isfinite(criterion) and criterion < least:
-            best, least = k, criterion
+        criteria[k] = criterion if allowed[k] and np.isfinite(criterion) else np.inf
+    return criteria
+
+
+@kernel
+def _least(criteria: Array) -> int:
+    """The best candidate. Near ties go to the earlier."""
+    best = 0
+    for k in range(len(criteria)):
+        if criteria[k] + 1e-8 * k < criteria[best] + 1e-8 * best:
+            best = k
     return best
 
 
@@ -146,7 +158,7 @@ def _best_margin(
             for b in range(len(counts)):
                 between += counts[b] * left[b] * left[b]
             squares[m, c] = within[c] + between
-    best = _best(squares, df_share, allowed)
+    best = _least(_criteria(squares, df_share, allowed))
     return best, allowed[best]
 
 
@@ -163,7 +175,7 @@ class _Covariate:
         narrowest = max(narrow / 16, _RATIO * SMALLEST_BANDWIDTH)
         # From well above a rule of thumb to far below it.
         self.candidates = _geometric_series(4 * spread * math.sqrt(1 - 1 / self.n) * rate, narrowest)
-        if self.n > _UNBINNED_ROWS:
+        if self.n > UNBINNED_ROWS:
             self.bins, self.counts, self.z = _bin(z, int(_BINS_A_BANDWIDTH / narrowest) | 1)
         else:
             self.bins, self.counts, self.z = np.arange(self.n, dtype=np.uint32), np.ones(self.n), z
@@ -229,7 +241,7 @@ def additive_bandwidths(
     for j, (means, within) in enumerate(partial_residuals):
         improve(j, means, within, covariates[j].candidates[::2])
     # With many rows, partial residuals hardly depend on the pilot unless it missed much of a curve.
-    if n <= _UNBINNED_ROWS or (_PILOT_TOO_WIDE * shares * sample.width < pilot.bandwidths).any():
+    if n <= UNBINNED_ROWS or (_PILOT_TOO_WIDE * shares * sample.width < pilot.bandwidths).any():
         pilot = AdditiveSmoother(sample, shares * sample.width)
         partial_residuals = _partial_residuals(sample, pilot, covariates, steps)
     for j, (means, within) in enumerate(partial_residuals):
@@ -244,31 +256,55 @@ def additive_bandwidths(
     return shares * sample.width
 
 
-def kernel_bandwidths(sample: Sample, *, is_remainder: bool = False) -> Array:
+class _KernelScores:
+    """PL's criterion, and the share of the degrees of freedom spent, for each candidate tried so far."""
+
+    def __init__(self, sample: Sample, smoother: KernelSmoother, n_scored: int) -> None:
+        scored = smoother.observed.boxes.order[:: math.ceil(sample.unit_z.shape[1] / n_scored)]
+        self._sample, self._smoother = sample, smoother
+        self._points, self._columns = Points(sample.unit_z[:, scored]), sample.columns[:, scored]
+        self._known: dict[bytes, tuple[float, float]] = {}
+
+    def best(self, candidates: Array) -> tuple[Array, float]:
+        """The best row of bandwidths, and its share of the degrees of freedom."""
+        keys = [
+            row.tobytes() for row in np.log(candidates).round(9)
+        ]  # a step and its reverse may round apart
+        if new := [k for k, key in enumerate(keys) if key not in self._known]:
+            self._known.update(zip([keys[k] for k in new], self._score(candidates[new]), strict=True))
+        k = _least(np.array([self._known[key][0] for key in keys]))
+        return candidates[k], self._known[keys[k]][1]
+
+    def _score(self, candidates: Array) -> Iterator[tuple[float, float]]:
+        sample, n_scored = self._sample, self._columns.shape[1]
+        smooths, weights = self._smoother.smooth(sample.columns, candidates, self._points, n_scored)
+        df_share = (1 / weights).sum(axis=1) / n_scored
+        left = least_squares(
+            sample, np.subtract(self._columns, smooths, out=smooths), df_share, {}
+        ).residualised
+        criteria = _criteria(np.einsum("kci,kci->kc", left, left), df_share, df_share <= _DF_BUDGET)
+        return zip(criteria.tolist(), df_share.tolist(), strict=True)
+
+
+def kernel_bandwidths(sample: Sample, smoother: KernelSmoother, *, is_remainder: bool = False) -> Array:
     """PL's bandwidths: the best common multiple of the covariates' scales, then each varied in turn.
 
     The remainder of an additive fit may be pure noise. Its best windows would then hold every row, and cost
-    n² pairs. So they may hold only about n^(2/3) rows, or 500, which adds next to no variance.
+    n² pairs. So they may hold only about n^(2/3) rows, or 500, which adds next to no variance. Nor do they
+    grow once the kernel is nearly flat.
     """
     d, n = sample.unit_z.shape
-    most_rows = max(500, n ** (2 / 3)) if is_remainder else math.inf
-    stride = math.ceil(n / (_SCORED_ROWS_OF_REMAINDER if is_remainder else _SCORED_ROWS))
-    scored = pack(sample.unit_z).order[::stride]
+    most_rows, widest = (max(500, n ** (2 / 3)), 1.001 * _WIDEST) if is_remainder else (math.inf, math.inf)
+    scores = _KernelScores(sample, smoother, _SCORED_ROWS_OF_REMAINDER if is_remainder else _SCORED_ROWS)
     scales = np.array([robust_scale(z) for z in sample.unit_z]) * sample.width
 
     def best(candidates: Array) -> tuple[Array, float]:
         # The kernel's weight over a uniform column is 0.38 h / sd while h is small, and tends to 1.
         rows = n * np.tanh(0.38 * candidates / scales).prod(axis=1)
-        candidates = candidates[rows <= max(most_rows, rows.min())]
-        smooths, weights = smooth(sample, sample.columns, candidates, sample.unit_z[:, scored])
-        df_share = (1 / weights).mean(axis=1)
-        fits = least_squares(
-            sample, np.subtract(sample.columns[:, scored], smooths, out=smooths), df_share, {}
-        )
-        k = _best(np.square(fits.residualised).sum(axis=2), df_share, df_share <= _DF_BUDGET)
-        return candidates[k], df_share[k]
+        is_allowed = (rows <= max(most_rows, rows.min())) & (candidates <= widest * scales).all(axis=1)
+        return scores.best(candidates[is_allowed])
 
-    bandwidths, df_share = best(np.outer(_geometric_series(16, n ** (-1 / (d + 4)) / 4), scales))
+    bandwidths, df_share = best(np.outer(_geometric_series(_WIDEST, n ** (-1 / (d + 4)) / 4), scales))
     for _ in range(3):
         start = bandwidths
         for j in range(d):

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from simstudy.estimators._interface.inputs import Array
 from simstudy.estimators.partially_linear.bandwidths import additive_bandwidths, kernel_bandwidths
 from simstudy.estimators.partially_linear.smoothing.backfitting import AdditiveSmoother
-from simstudy.estimators.partially_linear.smoothing.product_kernel import smooth
+from simstudy.estimators.partially_linear.smoothing.product_kernel import KernelSmoother, Points
 from simstudy.estimators.partially_linear.smoothing.sample import Sample
 
 
@@ -51,18 +51,26 @@ class AdditiveCurves:
 
 
 class KernelSurface:
-    """m without structure: the kernel average at the given ``bandwidths``.
+    """m without structure: a kernel average of the sample's column, plus any ``additive`` curves."""
 
-    Without bandwidths, m is a sum of curves plus a kernel average of the rest, each tuned to predict.
-    """
+    def __init__(
+        self,
+        sample: Sample,
+        smoother: KernelSmoother,
+        bandwidths: Array,
+        additive: AdditiveCurves | None = None,
+    ) -> None:
+        self._sample, self._smoother, self.bandwidths, self._additive = sample, smoother, bandwidths, additive
 
-    def __init__(self, sample: Sample, bandwidths: Array | None) -> None:
-        self._additive = None
-        if bandwidths is None:
-            self._additive = AdditiveCurves.tuned(sample)
-            sample = replace(sample, columns=self._additive.residuals[None])
-            bandwidths = kernel_bandwidths(sample, is_remainder=True)
-        self._sample, self.bandwidths = sample, bandwidths
+    @classmethod
+    def tuned(
+        cls, sample: Sample, smoothers: tuple[AdditiveSmoother, KernelSmoother] | None
+    ) -> "KernelSurface":
+        """A sum of curves plus a kernel average of the rest, each tuned to predict."""
+        pilot, smoother = smoothers or (None, KernelSmoother(sample, may_bin=True))
+        additive = AdditiveCurves.tuned(sample, pilot)
+        rest = replace(sample, columns=additive.residuals[None])
+        return cls(rest, smoother, kernel_bandwidths(rest, smoother, is_remainder=True), additive)
 
     @cached_property
     def residuals(self) -> Array:
@@ -90,7 +98,8 @@ class KernelSurface:
         return values, is_empty
 
     def _average(self, unit_z: Array | None) -> Array:
-        return smooth(self._sample, self._sample.columns, self.bandwidths[None], unit_z)[0][0, 0]
+        at = None if unit_z is None else Points(unit_z)
+        return self._smoother.smooth(self._sample.columns, self.bandwidths[None], at)[0][0, 0]
 
     def _nearest_observations(self, unit_z: Array) -> Array:
         """Distances are measured in bandwidths, from the point's projection on the range of the data."""

@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.estimators._interface.inputs import Array
-from simstudy.estimators.partially_linear.bandwidths import additive_bandwidths, kernel_bandwidths
+from simstudy.estimators.partially_linear.bandwidths import kernel_bandwidths
 from simstudy.estimators.partially_linear.smoothing.backfitting import AdditiveSmoother
-from simstudy.estimators.partially_linear.smoothing.product_kernel import kernel_profiles, smooth
+from simstudy.estimators.partially_linear.smoothing.product_kernel import KernelSmoother
 from simstudy.estimators.partially_linear.smoothing.profile import Profiles, least_squares
 from simstudy.estimators.partially_linear.smoothing.sample import Sample
 
@@ -50,38 +50,41 @@ def by_backfitting(smoother: AdditiveSmoother, passes: int) -> Residualised:
     return Residualised(smoother.bandwidths, profiles, (1 - smoother.df_share) ** _POWERS[passes])
 
 
-def by_kernel(sample: Sample, bandwidths: Array) -> Residualised:
+def by_kernel(sample: Sample, smoother: KernelSmoother, bandwidths: Array) -> Residualised:
     """PL with R = I − K, as in the paper."""
-    profiles = kernel_profiles(sample, bandwidths[None])
+    profiles = smoother.profiles(sample, bandwidths[None])
     return Residualised(bandwidths, profiles, 1 - profiles.df_share[0])
 
 
-def by_narrowed_kernel(sample: Sample, widest: Array) -> Residualised:
-    """PL with R = I − K, at bandwidths narrowed from ``widest`` until the bias is negligible."""
-    fit = by_kernel(sample, widest)
+def by_narrowed_kernel(
+    sample: Sample, smoother: KernelSmoother, *, is_remainder: bool = False
+) -> Residualised:
+    """PL with R = I − K, at bandwidths narrowed from GCV's until the bias is negligible."""
+    fit = by_kernel(sample, smoother, kernel_bandwidths(sample, smoother, is_remainder=is_remainder))
     if fit.profiles.failures or len(sample.columns) == 1:
         return fit
-    bias = _bias(sample, fit)
+    bias = _bias(sample, smoother, fit)
     for _ in range(_MOST_STEPS):
         if bias <= _NEGLIGIBLE:
             break
-        narrower = by_kernel(sample, fit.bandwidths / _STEP)
+        narrower = by_kernel(sample, smoother, fit.bandwidths / _STEP)
         if narrower.profiles.failures or narrower.profiles.df_share[0] > _DF_BUDGET:
             break
-        fit, bias = narrower._replace(is_narrowed=True), _bias(sample, narrower)
+        fit, bias = narrower._replace(is_narrowed=True), _bias(sample, smoother, narrower)
     return fit._replace(bias=bias)
 
 
-def by_both_smoothers(sample: Sample, steps: Collection[tuple[int, int]]) -> Residualised:
+def by_both_smoothers(
+    additive: AdditiveSmoother, product: KernelSmoother, steps: Collection[tuple[int, int]]
+) -> Residualised:
     """PL's default. ``steps`` is as for ``additive_bandwidths``."""
-    additive = AdditiveSmoother(sample, additive_bandwidths(sample, steps))
-    left = additive.residualise(sample.columns)
+    sample, left = additive.sample, additive.residualise(additive.sample.columns)
     remainder = replace(sample, columns=_without_columns(left, sorted({k for k, _ in steps})))
-    narrowed = by_narrowed_kernel(remainder, kernel_bandwidths(remainder, is_remainder=True))
+    narrowed = by_narrowed_kernel(remainder, product, is_remainder=True)
     for done in range(_KERNEL_PASSES):
         if done:
             left = additive.residualise(left)
-        left = left - smooth(sample, left, narrowed.bandwidths[None])[0][0]
+        left = left - product.smooth(left, narrowed.bandwidths[None])[0][0]
     profiles = least_squares(sample, left[None], narrowed.profiles.df_share, {})
     variance_share = ((1 - additive.df_share) * narrowed.variance_share) ** _POWERS[_KERNEL_PASSES]
     return narrowed._replace(profiles=profiles, variance_share=variance_share)
@@ -97,7 +100,7 @@ def _without_columns(columns: Array, dropped: list[int]) -> Array:
     return kept
 
 
-def _bias(sample: Sample, fit: Residualised) -> float:
+def _bias(sample: Sample, smoother: KernelSmoother, fit: Residualised) -> float:
     """An estimate of the largest bias of a coefficient, in standard errors.
 
     It puts K X and K (Y − X β̂) for the two unknown curves. That has little noise, but finds only a third to
@@ -108,6 +111,6 @@ def _bias(sample: Sample, fit: Residualised) -> float:
         return 0.0  # without noise there is no standard error to compare it with
     curves = sample.columns - profiles.residualised[0]
     curves[-1] -= profiles.coefficients[0] @ sample.columns[:-1]
-    missed = curves - smooth(sample, curves, fit.bandwidths[None])[0][0]
+    missed = curves - smoother.smooth(curves, fit.bandwidths[None])[0][0]
     bias = profiles.inverse_gram[0] @ (missed[:-1] @ missed[-1])
     return float(np.abs(bias / profiles.standard_errors[0]).max())

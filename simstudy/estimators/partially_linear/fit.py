@@ -16,12 +16,13 @@ from simstudy.estimators._interface.inputs import (
     require_one_of,
 )
 from simstudy.estimators.partially_linear import debiasing
-from simstudy.estimators.partially_linear.bandwidths import additive_bandwidths, kernel_bandwidths
+from simstudy.estimators.partially_linear.additive_results import AdditiveFit
+from simstudy.estimators.partially_linear.bandwidths import additive_bandwidths
 from simstudy.estimators.partially_linear.inference import least_squares_inference
-from simstudy.estimators.partially_linear.results import AdditiveFit, PartiallyLinearFit
+from simstudy.estimators.partially_linear.results import PartiallyLinearFit
 from simstudy.estimators.partially_linear.smoothing.backfitting import AdditiveSmoother
 from simstudy.estimators.partially_linear.smoothing.margins import MAX_COVARIATES
-from simstudy.estimators.partially_linear.smoothing.product_kernel import MAX_ROWS
+from simstudy.estimators.partially_linear.smoothing.product_kernel import MAX_ROWS, KernelSmoother
 from simstudy.estimators.partially_linear.smoothing.sample import Sample, arrange, rescale_crowded
 from simstudy.estimators.partially_linear.steps import find_steps
 
@@ -170,18 +171,24 @@ def fit_partially_linear(
         raise ValueError(
             f"PL takes at most {MAX_ROWS:,} rows; fit_partially_linear_additive has no such limit"
         )
+    smoothers = None
     if bandwidth is not None:
-        residualised = debiasing.by_kernel(sample, per_column(bandwidth, "bandwidth", Z))
+        residualised = debiasing.by_kernel(
+            sample, KernelSmoother(sample), per_column(bandwidth, "bandwidth", Z)
+        )
     elif len(Z.names) > _MAX_SEARCHED_COLUMNS:
         raise ValueError(
             f"PL chooses bandwidths for at most {_MAX_SEARCHED_COLUMNS} columns of Z, not for {len(Z.names)}"
         )
     elif debias:
         sample = rescale_crowded(sample, Z.values)
-        residualised = debiasing.by_both_smoothers(sample, find_steps(X.values, Z.values))
+        steps = find_steps(X.values, Z.values)
+        additive = AdditiveSmoother(sample, additive_bandwidths(sample, steps))
+        smoothers = additive, KernelSmoother(sample, may_bin=True)
+        residualised = debiasing.by_both_smoothers(*smoothers, steps)
     else:
         sample = rescale_crowded(sample, Z.values)
-        residualised = debiasing.by_narrowed_kernel(sample, kernel_bandwidths(sample))
+        residualised = debiasing.by_narrowed_kernel(sample, KernelSmoother(sample))
     if residualised.bias > (_HARMFUL_BIAS_BEFORE_DEBIASING if debias else _HARMFUL_BIAS):
         warnings.warn(
             "X and y both follow Z more closely than any bandwidth can remove from this many rows, so the "
@@ -196,6 +203,7 @@ def fit_partially_linear(
         names=X.names,
         index=index,
         tunes_curves=tune_curves and bandwidth is None,
+        smoothers=smoothers,
     )
 
 

@@ -3,16 +3,19 @@
     (S V)(z) = Σ_i W_i(z) V_i / Σ_i W_i(z),      W_i(z) = Π_j K((z_j − Z_ij) / h_j),  K Epanechnikov
 
 Observations are packed into boxes of sixteen neighbours, and only boxes within a bandwidth of each other
-meet. Time grows with the number of pairs that share a window, and memory with n.
+meet. Time grows with the number of pairs that share a window, and memory with n. The default fits of
+many rows take the sums on a grid instead, wherever that is less work (see ``binned_kernel``).
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstudy.estimators._interface.inputs import Array
 from simstudy.estimators._numerics.jit import kernel
+from simstudy.estimators.partially_linear.smoothing.binned_kernel import binned_smooth, grid_sizes
 from simstudy.estimators.partially_linear.smoothing.lanes import WIDTH, add_to, epanechnikov, load, store
 from simstudy.estimators.partially_linear.smoothing.profile import Profiles, least_squares
 from simstudy.estimators.partially_linear.smoothing.sample import Sample, distinct_bandwidths
@@ -21,6 +24,10 @@ from simstudy.estimators.partially_linear.smoothing.sample import Sample, distin
 _ALONE = 1 + 1e-9
 _TILE = WIDTH * WIDTH
 MAX_ROWS = 2_000_000  # time grows with the pairs that share a window
+UNBINNED_ROWS = 500  # up to this many, the default fits bin nothing
+_MOST_GRID_NUMBERS = 2**24
+# Measured costs for each column, in units of one pair of observations: of a node and axis, and of a corner.
+_NODE_COST, _CORNER_COST = 6, 6
 
 
 class Boxes(NamedTuple):
@@ -166,20 +173,71 @@ def _divide(sums: Array, order: Any, smooths: Array, weights: Array) -> None:
                 smooths[point, c, i] /= weights[point, i]
 
 
-def smooth(sample: Sample, columns: Array, bandwidths: Array, at: Array | None = None) -> tuple[Array, Array]:
-    """S V (K, q, m) and Σ_i W_i (K, m), for ``columns`` (q, n) and each row of ``bandwidths`` (K, d).
+class Points:
+    """Points (d, m) on the scale of ``unit_z``. They are packed once, when their boxes are first needed."""
 
-    The m points are the observations, or ``at`` (d, m) on the scale of ``unit_z``. An empty window gives NaN.
-    """
-    covariates, shares, chosen = distinct_bandwidths(sample, bandwidths)
-    sources = pack(sample.unit_z)
-    targets = sources if at is None else pack(at)
-    sums = np.zeros((len(targets.z), len(chosen), len(columns) + 1, WIDTH))
-    _window_sums(targets, sources, pack_columns(sources, columns), covariates, shares, chosen, sums)
-    smooths = np.empty((len(chosen), len(columns), len(targets.order)))
-    weights = np.empty((len(chosen), len(targets.order)))
-    _divide(sums, targets.order, smooths, weights)
-    return smooths, weights
+    def __init__(self, unit_z: Array) -> None:
+        self.unit_z = np.ascontiguousarray(unit_z)
+
+    @cached_property
+    def boxes(self) -> Boxes:
+        return pack(self.unit_z)
+
+
+class KernelSmoother:
+    """S on one sample's Z. If it ``may_bin``, it can only be evaluated within the unit cube."""
+
+    def __init__(self, sample: Sample, may_bin: bool = False) -> None:
+        self._sample, self.observed = sample, Points(sample.unit_z)
+        self._may_bin = may_bin and sample.unit_z.shape[1] > UNBINNED_ROWS
+
+    def smooth(
+        self, columns: Array, bandwidths: Array, at: Points | None = None, n_served: int | None = None
+    ) -> tuple[Array, Array]:
+        """S V (K, q, m) and Σ_i W_i (K, m), for ``columns`` (q, n) and each row of ``bandwidths`` (K, d).
+
+        The m points are the observations, or ``at``. An empty window gives NaN. Binning is chosen as if for
+        ``n_served`` points, by default n, so that a prediction does not depend on the number of others.
+        """
+        at, shares = at or self.observed, bandwidths / self._sample.width
+        if not self._may_bin:
+            return self._by_pairs(columns, bandwidths, at)
+        is_binned = self._is_binning_cheaper(shares, len(columns), n_served or columns.shape[1])
+        smooths = np.empty((len(shares), len(columns), at.unit_z.shape[1]))
+        weights = np.empty((len(shares), at.unit_z.shape[1]))
+        if not is_binned.all():
+            smooths[~is_binned], weights[~is_binned] = self._by_pairs(columns, bandwidths[~is_binned], at)
+        for k in np.flatnonzero(is_binned):
+            sizes = grid_sizes(shares[k]).astype(np.intp)
+            smooths[k], weights[k] = binned_smooth(self.observed.unit_z, columns, shares[k], sizes, at.unit_z)
+        return smooths, weights
+
+    def profiles(self, sample: Sample, bandwidths: Array) -> Profiles:
+        """PL at each row of ``bandwidths``, for a sample with this Z."""
+        smooths, weights = self.smooth(sample.columns, bandwidths)
+        df_share, alone = _own_shares(weights)
+        too_small = np.flatnonzero(alone > 1 / 2).tolist()
+        message = "the bandwidth is too small: most observations have no other in their window"
+        residualised = np.subtract(sample.columns, smooths, out=smooths)
+        return least_squares(sample, residualised, df_share, dict.fromkeys(too_small, message))
+
+    def _is_binning_cheaper(self, shares: Array, q: int, m: int) -> Any:
+        d, n = self.observed.unit_z.shape
+        box_widths = (WIDTH / n) ** (1 / d) + (WIDTH / m) ** (1 / d)
+        pairs = m * n * np.minimum(2 * shares + box_widths, 1).prod(axis=1)
+        nodes = grid_sizes(shares).prod(axis=1)
+        on_grid = _NODE_COST * d * nodes + _CORNER_COST * 2**d * (n + m)
+        return (on_grid < pairs) & ((q + 2) * nodes <= _MOST_GRID_NUMBERS)
+
+    def _by_pairs(self, columns: Array, bandwidths: Array, at: Points) -> tuple[Array, Array]:
+        covariates, shares, chosen = distinct_bandwidths(self._sample, bandwidths)
+        sources, targets = self.observed.boxes, at.boxes
+        sums = np.zeros((len(targets.z), len(chosen), len(columns) + 1, WIDTH))
+        _window_sums(targets, sources, pack_columns(sources, columns), covariates, shares, chosen, sums)
+        smooths = np.empty((len(chosen), len(columns), len(targets.order)))
+        weights = np.empty((len(chosen), len(targets.order)))
+        _divide(sums, targets.order, smooths, weights)
+        return smooths, weights
 
 
 @kernel(fastmath={"reassoc"})
@@ -219,9 +277,4 @@ def kernel_profiles(sample: Sample, bandwidths: Array) -> Profiles:
     array([[2.],
            [2.]])
     """
-    smooths, weights = smooth(sample, sample.columns, bandwidths)
-    df_share, alone = _own_shares(weights)
-    too_small = np.flatnonzero(alone > 1 / 2).tolist()
-    message = "the bandwidth is too small: most observations have no other in their window"
-    residualised = np.subtract(sample.columns, smooths, out=smooths)
-    return least_squares(sample, residualised, df_share, dict.fromkeys(too_small, message))
+    return KernelSmoother(sample).profiles(sample, bandwidths)
