@@ -222,8 +222,13 @@ class Replications:
 
     def truth(self, scenario: int, labels: Sequence[str]) -> np.ndarray:
         """The fixed truth of each entry; NaN where it is unknown or depends on the data."""
-        known = by_label(self.manifest.scenarios[scenario].truth)
+        known = self._truths[scenario]
         return np.array([known.get(label, np.nan) for label in labels], dtype=float)
+
+    @cached_property
+    def _truths(self) -> list[dict[str, float]]:
+        """Each scenario's, by label. They are kept, as a long vector may be read an entry at a time."""
+        return [by_label(scenario.truth) for scenario in self.manifest.scenarios]
 
     def null(self, scenario: int, labels: Sequence[str]) -> np.ndarray:
         """What each entry's interval must exclude to reject."""

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,3 +82,9 @@ def test_intervals_at_another_level_than_the_summarys_get_a_caution():
     (line,) = cautions(narrow=interval(0.9), usual=interval(0.95))
     assert line.startswith("narrow: its own intervals are at 90%") and "level=0.9." in line
     assert cautions(narrow=interval(0.9)) == []
+
+
+def test_results_that_have_been_summarised_can_be_pickled():
+    study = ss.Study(lambda rng: rng.normal(size=3), truth=0, estimators={"mean": np.mean})
+    results = ss.run(study, 10, backend="serial")
+    assert pickle.loads(pickle.dumps(results)).summary().identical(results.summary())

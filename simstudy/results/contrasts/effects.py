@@ -42,12 +42,11 @@ def effects(
     found = winners(summary, rule, [variants[own] for own in groups.values()])
     rows = np.array(axes.cells)[scenarios]
     variant, is_chosen = (x.reshape(-1, *x.shape[-2:])[rows] for x in found)
-    frames = {}
+    frames, is_cell = {}, is_in_design(summary).ravel()
     for column in columns:
-        cells = (rows[:, None] * summary.sizes["variant"] + variant[..., column]) * summary.sizes[
-            "estimand"
-        ] + column
-        is_wanted = is_chosen[..., column] & is_in_design(summary).ravel()[cells]
+        fits = rows[:, None] * summary.sizes["variant"] + variant[..., column]
+        cells = fits * summary.sizes["estimand"] + column
+        is_wanted = is_chosen[..., column] & is_cell[cells]
         is_used = is_wanted & np.isfinite(contrasts.values[cells]) & np.isfinite(contrasts.mcse[cells])
         if is_used.sum() > 1:
             row, method = np.nonzero(is_used)

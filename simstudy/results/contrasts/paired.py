@@ -51,20 +51,26 @@ class Contrasts:
     def mcse(self) -> np.ndarray:
         return self.summary[f"{self.measure}_mcse"].values.ravel()
 
+    @cached_property
+    def _shape(self) -> tuple[int, ...]:
+        return self.summary.n_ok.shape
+
+    @cached_property
+    def _positions(self) -> list[dict[str, int]]:
+        """Of each variant's label, and of each estimand's."""
+        labels = (self.summary[dim].values.tolist() for dim in ("variant", "estimand"))
+        return [{label: index for index, label in enumerate(own)} for own in labels]
+
     def cells(self, keys: Sequence[CellKey]) -> np.ndarray:
-        variants, estimands = (
-            {label: index for index, label in enumerate(self.summary[dim].values.tolist())}
-            for dim in ("variant", "estimand")
-        )
-        shape = self.summary.n_ok.shape
+        shape, (variants, estimands) = self._shape, self._positions
         indices = [(*key.position, variants[key.variant], estimands[key.estimand]) for key in keys]
         return np.asarray(
             np.ravel_multi_index(tuple(np.array(indices, int).reshape(-1, len(shape)).T), shape)
         )
 
     def scenarios_of(self, cells: np.ndarray) -> np.ndarray:
-        cells_a_scenario = self.summary.sizes["variant"] * self.summary.sizes["estimand"]
-        return self.axes.scenario_at.ravel()[cells // cells_a_scenario]
+        *_, variants, estimands = self._shape
+        return self.axes.scenario_at.ravel()[cells // (variants * estimands)]
 
     def errors(self, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Of each row's sum of weight × value. ``weights`` broadcasts to ``cells``, as (rows, terms)."""
@@ -123,9 +129,7 @@ class Contrasts:
             influence = resampled.influence[np.searchsorted(resampled.cells, cells)]
             yield slice(None), (stream, manifest.reps[scenario]), influence
             return
-        variants, columns = np.unravel_index(
-            cells, (self.axes.scenario_at.size, *self.summary.n_ok.shape[-2:])
-        )[1:]
+        variants, columns = np.unravel_index(cells, (self.axes.scenario_at.size, *self._shape[-2:]))[1:]
         starts = [*np.unique(variants, return_index=True)[1], len(cells)]
         for rows in map(slice, starts, starts[1:]):
             estimator, point = self.axes.point_of(scenario, variants[rows.start])
