@@ -12,6 +12,8 @@ _SHORTEST_TASK = 0.02
 _SHORTEST_SHARE = 0.25
 _TASK_BYTES = 16e6
 _SECONDS_A_BATCH = 3e-4
+# Even progress is not worth batches that are mostly their own fixed cost, and that each add a chunk.
+_SHORTEST_BATCH = 10 * _SECONDS_A_BATCH
 # A scenario that has not been timed may be far dearer than those that have.
 _MOST_REPS_UNTIMED = 1000
 
@@ -76,7 +78,8 @@ class Scheduler:
             if self._advances_evenly:
                 # No scenario runs ahead by more than a round of tasks, or by what it has already done.
                 one_round = workers * seconds / (len(self._turns) * batch.fits_per_rep * self._typical.fit)
-                reps = min(reps, max(one_round, self._reps_taken[batch.scenario]))
+                worthwhile = _SHORTEST_BATCH / (batch.fits_per_rep * cost.fit)
+                reps = min(reps, max(one_round, worthwhile, self._reps_taken[batch.scenario]))
             if batches and share_of_rep > 1 - filled:
                 break
             if batch.scenario not in self._costs:

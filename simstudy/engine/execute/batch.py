@@ -32,8 +32,8 @@ _SLOW_CALL = 3e-3
 
 
 class BatchRun:
-    """The first replication or block is run with the guard on. If its calls are cheap, and leave the global
-    state alone, the rest are run with the guard off and timed by the wall clock."""
+    """A worker's first replication or block of some fits is run with the guard on. If its calls are cheap,
+    and leave the global state alone, later ones are run with the guard off and timed by the wall clock."""
 
     def __init__(
         self, workload: Workload, caller: Caller, memory: Memory, batch: Batch, deadline: Deadline
@@ -75,20 +75,21 @@ class BatchRun:
         return False
 
     def _run_stretches(self) -> None:
-        guard, kind = self.caller.guard, (self.batch.scenario, self.batch.fits)
-        stretches = self._stretches()
+        guard, stretches = self.caller.guard, self._stretches()
+        # A vectorised study may spend less time on a whole scenario than the guard would on its first block.
+        kind = (0 if self.model.is_vectorized else self.batch.scenario, self.batch.fits)
         if kind not in self.memory.cheap:
             guard.watch()
-        began = perf_counter()
-        self._run_stretch(next(stretches))
-        guard.stop_watching()
-        if perf_counter() - began < _SLOW_CALL * (1 + len(self.fitters)):
-            self.memory.cheap.add(kind)
+            began = perf_counter()
+            self._run_stretch(next(stretches))
+            guard.stop_watching()
+            if perf_counter() - began < _SLOW_CALL * (1 + len(self.fitters)):
+                self.memory.cheap.add(kind)
         if self.computed_until >= self.batch.stop:
             return
         with self._unguarded() if kind in self.memory.cheap and not guard.is_needed else nullcontext():
             for reps in stretches:
-                if self._is_handing_back or self.deadline.has_passed():
+                if self.recorders and (self._is_handing_back or self.deadline.has_passed()):
                     break
                 self._run_stretch(reps)
 

@@ -27,9 +27,11 @@ def _parts(value: Any) -> Mapping[Any, Any] | None:
     Attributes count too: a dataclass may derive some from its fields, and SciPy's results are
     tuples with more.
     """
+    if type(value) is np.ndarray:
+        return None
     if isinstance(value, tuple):
         return dict(enumerate(value)) | getattr(value, "__dict__", {})
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):  # a dict is known at a tenth of the cost
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
@@ -39,7 +41,7 @@ def _parts(value: Any) -> Mapping[Any, Any] | None:
 
 def _with_parts(value: Any, parts: dict[Any, Any]) -> Any:
     """Not through ``__init__``, whose checks may expect other shapes."""
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return parts
     if isinstance(value, tuple):
         changed = tuple.__new__(type(value), [parts.pop(position) for position in range(len(value))])
@@ -54,7 +56,9 @@ def _with_parts(value: Any, parts: dict[Any, Any]) -> Any:
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """The same tuples, dicts and dataclasses, with the function applied to all else that they hold."""
-    if type(value) is np.ndarray or (parts := _parts(value)) is None:
+    if type(value) is tuple:
+        return tuple([mapped(function, part) for part in value])
+    if (parts := _parts(value)) is None:
         return function(value)
     return _with_parts(value, {key: mapped(function, part) for key, part in parts.items()})
 
