@@ -92,7 +92,7 @@ def _rows_as_grids(table: Any, arguments: Sequence[str]) -> list[dict[str, list[
     else:
         columns = {name: table[name].to_list() for name in table.columns}
     if not (count := max(map(len, columns.values()), default=0)):
-        raise StudyError("the table of factors is empty; give it a row a scenario, and a column a factor")
+        raise StudyError("the table of factors is empty; give it a column for each factor, and some rows")
     require_within_limit("scenarios", count)
     return [{name: [column[row]] for name, column in columns.items()} for row in range(count)]
 
