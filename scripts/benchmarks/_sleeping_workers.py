@@ -15,13 +15,13 @@ from typing import Any
 import dask
 from distributed import Security, Worker
 
+from benchmarks._sleeping_study import FIT_SECONDS
 from simstudy.engine.backends import remote
 from simstudy.engine.backends.own_cluster import LOOPBACK, NO_DASHBOARD, QUIET
 from simstudy.engine.backends.shipping import Shipment, unpack_study
 from simstudy.engine.execute.runner import Runner
 from simstudy.engine.work import Outcome, Task
 
-FIT_SECONDS = 0.1
 _delays: list[float] = []
 
 

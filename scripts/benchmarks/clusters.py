@@ -4,7 +4,7 @@ The times are the CPU time of the process that holds the driver and the schedule
 its summary. A fit takes 0.1 s. In the first rows the Dask workers are real and in another process, but a
 timer stands in for each thread's sleep, so that a small machine can play a big cluster. Those rows run side
 by side. A batch system's scheduler is the one that simstudy starts for SLURM and the like, with TLS. The
-local workers are real processes that sleep, and their row includes starting them and the cluster.
+local workers are real processes that sleep, and their row includes starting them, and importing Dask.
 """
 
 import logging
@@ -21,40 +21,16 @@ from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 
-import numpy as np
 from distributed import Client, LocalCluster, Security
 
 import simstudy as ss
-from benchmarks._sleeping_workers import FIT_SECONDS
+from benchmarks._sleeping_study import draw, driver_seconds, mean
 from benchmarks.harness import Row, cpu_seconds
 from simstudy.engine.backends.own_cluster import LOOPBACK, NO_DASHBOARD, own_cluster
 
-# A simulated cluster that takes longer than this has gone wrong, and must not hold up the machine.
+# A cluster that takes longer than this has gone wrong, and must not hold up the machine.
 LONGEST_SECONDS = 120
-SCENARIOS = 4
-
-
-def draw(rng: np.random.Generator, n: int) -> np.ndarray:
-    return rng.normal(size=n)
-
-
-def mean(data: np.ndarray) -> float:
-    return data.mean()
-
-
-def sleeping_mean(data: np.ndarray) -> float:
-    time.sleep(FIT_SECONDS)
-    return data.mean()
-
-
-def driver_seconds(estimator: object, threads: int, seconds: float, backend: object) -> float:
-    """This process's CPU for a stored study that gives each thread ``seconds`` of work."""
-    study = ss.Study(draw, {"n": range(10, 10 + SCENARIOS)}, 0, {"mean": estimator})
-    reps = round(threads * seconds / FIT_SECONDS / SCENARIOS)
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.process_time()
-        ss.run(study, reps, out=folder, backend=backend, workers=threads, progress=False)
-        return time.process_time() - began
+SCRIPTS = Path(__file__).parents[1]
 
 
 @contextmanager
@@ -80,9 +56,7 @@ def simulated_cluster_row(workers: int, threads_each: int, seconds: float, is_ou
     threads, command = workers * threads_each, [sys.executable, "-m", "benchmarks._sleeping_workers"]
     with (
         scheduler_here(is_ours) as (client, address, security),
-        subprocess.Popen(
-            command, cwd=Path(__file__).parents[1], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
-        ) as process,
+        subprocess.Popen(command, cwd=SCRIPTS, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process,
     ):
         process.stdin.write(pickle.dumps((address, security, workers, threads_each)))
         process.stdin.flush()
@@ -98,11 +72,12 @@ def simulated_cluster_row(workers: int, threads_each: int, seconds: float, is_ou
 
 
 def local_cluster_row(workers: int, seconds: float) -> Row:
-    on_joblib, on_dask = (
-        driver_seconds(sleeping_mean, workers, seconds, name) for name in ("joblib", "dask")
-    )
-    job = f"{workers} sleeping local workers for {seconds:g} s, dask: the driver's CPU"
-    return Row(job, on_dask, "joblib", on_joblib, "≥ 0.5")
+    def cost(backend: str) -> float:
+        command = [sys.executable, "-m", "benchmarks._sleeping_study", backend, str(workers), str(seconds)]
+        return float(subprocess.check_output(command, cwd=SCRIPTS, timeout=LONGEST_SECONDS))
+
+    job = f"{workers} local workers on Dask, with {seconds:g} s of work each: the driver's CPU"
+    return Row(job, cost("dask"), "joblib", cost("joblib"), "≥ 0.5")
 
 
 def shard_rows(scenarios: int, reps: int, shards: int) -> Iterator[Row]:
@@ -126,6 +101,5 @@ def rows() -> Iterator[Row]:
     ]
     with ProcessPoolExecutor(len(clusters), get_context("spawn")) as processes:
         yield from processes.map(simulated_cluster_row, *zip(*clusters, strict=True))
-    driver_seconds(mean, 1, 1, "dask")  # imports
-    yield local_cluster_row(64, 8)
+    yield local_cluster_row(64, 12)
     yield from shard_rows(200, 1000, 200)

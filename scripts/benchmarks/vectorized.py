@@ -1,4 +1,9 @@
-"""Users' own vectorised studies beside the same arithmetic written by hand, and what steps and races save."""
+"""Vectorised studies beside the same arithmetic written by hand, and what shared steps and races save.
+
+The hand-written loop calls the same functions on blocks that stay in the CPU's cache, which is faster than
+one large array. It neither keeps nor summarises its results, while our time includes both. These studies have
+one scenario and very many replications; a study of many short scenarios pays more for its small first blocks.
+"""
 
 import subprocess
 import sys
@@ -13,8 +18,8 @@ import numpy as np
 from scipy import stats
 
 import simstudy as ss
-from benchmarks.engine import SIMDESIGN, TRIVIAL, stored_run
-from benchmarks.harness import Row, cpu_seconds, run_r
+from benchmarks.engine import SIMDESIGN, TRIVIAL, in_turns, stored_run
+from benchmarks.harness import Row, cpu_seconds, run_r, seconds_of_one
 
 
 def draw_normal(rng: np.random.Generator, size: int, n: int = 30) -> np.ndarray:
@@ -96,24 +101,20 @@ class Case(NamedTuple):
             self.fit(self.draw(rng, size))
 
     def seconds_each(self) -> tuple[float, float]:
-        """Ours and by hand. They take turns, as the machine's speed drifts."""
+        """Ours and by hand."""
         stored_run(self.study, 100, "serial")
-        clock = [time.process_time()]
-        for _ in range(3):
-            stored_run(self.study, self.reps, "serial")
-            clock.append(time.process_time())
-            self.by_hand(self.reps)
-            clock.append(time.process_time())
-        ours, theirs = np.median(np.diff(clock).reshape(-1, 2), axis=0) / self.reps
-        return ours, theirs
+        seconds = in_turns(
+            lambda: stored_run(self.study, self.reps, "serial"), lambda: self.by_hand(self.reps), 3
+        )
+        return tuple(seconds / self.reps)
 
 
 CASES = [
-    Case("Mean and SE of 30 normals", draw_normal, mean, 0, 5_000_000, 10_000, "≥ 0.67"),
-    Case("OLS with HC3 errors, n = 50", draw_regression, hc3, 1, 1_000_000, 1000, "≥ 0.87"),
-    Case("Welch's test from SciPy", draw_groups, welch, None, 4_000_000, 10_000, "≥ 0.87"),
-    Case("An autoregression in a Numba loop, n = 100", draw_shocks, autoregression, 0.9, 600_000, 3000, ""),
-    Case("Three quartiles of 200 counts", draw_counts, quartiles, [2, 3, 4], 100_000, 500, ""),
+    Case("Mean and SE of 30 normals", draw_normal, mean, 0, 2_000_000, 10_000, "≥ 0.67"),
+    Case("OLS with HC3 errors, n = 50", draw_regression, hc3, 1, 400_000, 1000, "≥ 0.87"),
+    Case("Welch's test from SciPy", draw_groups, welch, None, 2_000_000, 10_000, "≥ 0.87"),
+    Case("An autoregression in a Numba loop, n = 100", draw_shocks, autoregression, 0.9, 300_000, 3000, ""),
+    Case("Three quartiles of 200 counts", draw_counts, quartiles, [2, 3, 4], 50_000, 500, ""),
 ]
 LARGE = """
 import resource, simstudy as ss
@@ -157,38 +158,43 @@ def race_rows(seeds: int = 20, reps: int = 3000) -> Iterator[Row]:
         within += abs(raced.mse - full.mse).item() <= full.mse_mcse.item() / 2
     note = f"{min(shares):.1%} to {max(shares):.1%} of the fits; "
     note += f"the best MSE is within half an error in {within} of {seeds} seeds"
-    yield Row(
-        "A race of 30 bandwidths, 3,000 replications", seconds[0], "the full sweep", seconds[1], note=note
-    )
+    job = "A race of 30 bandwidths, 3,000 replications"
+    headline = "A race finds the best of 30 bandwidths {ratio} times as fast as the full sweep, with {note}."
+    yield Row(job, seconds[0], "the full sweep", seconds[1], note=note, headline=headline)
 
 
 def rows() -> Iterator[Row]:
     for case in CASES:
         ours, theirs = case.seconds_each()
-        job = f"{case.name}, stored and summarised: CPU a replication"
-        yield Row(job, ours, "NumPy by hand", theirs, case.target)
+        job = f"{case.name}: CPU a replication"
+        headline = (
+            "A vectorised regression study takes {cost} times as long as NumPy by hand. The goal is 1.15."
+        )
+        yield Row(
+            job, ours, "NumPy by hand", theirs, case.target, headline=headline if case.fit is hc3 else ""
+        )
         if case is CASES[0] and (simdesign := run_r(SIMDESIGN, "SimDesign")):
             yield Row(job, ours, "SimDesign", simdesign[-1] / 40_000, "≥ 100")
-    for case in CASES[:3]:
-        began = time.perf_counter()
-        case.by_hand(10**7)
-        theirs = time.perf_counter() - began
-        ours = stored_run(case.study, 10**7, "joblib", 2)
-        yield Row(f"{case.name}, 10⁷ replications on two workers: wall", ours, "NumPy by hand", theirs, "> 1")
+    for case, reps in zip(CASES, (10_000_000, 2_000_000, 5_000_000), strict=False):
+        theirs = seconds_of_one(lambda case=case, reps=reps: case.by_hand(reps), time.perf_counter)
+        ours = stored_run(case.study, reps, "joblib", 2)
+        yield Row(
+            f"{case.name}, {reps:,} replications on two workers: wall", ours, "NumPy by hand", theirs, "> 1"
+        )
 
     plain = ss.Study(TRIVIAL.dgp, {"mu": [0]}, 0, TRIVIAL.estimators)
-    ours, theirs = (cpu_seconds(lambda x=x: stored_run(x, 20, "serial"), 2) for x in (CASES[0].study, plain))
+    ours, theirs = (cpu_seconds(lambda x=x: stored_run(x, 20, "serial")) for x in (CASES[0].study, plain))
     yield Row("Mean and SE, 20 replications", ours, "the plain study", theirs, "≥ 1")
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         code = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})\n{LARGE}"
         peak = float(subprocess.check_output([sys.executable, "-c", code], cwd=folder))
     yield Row(
-        "The same at n = 10⁶, 200 replications",
+        "Mean and SE at n = 10⁶, 200 replications: wall",
         time.perf_counter() - began,
         note=f"{peak:.0f} MB",
         target="< 1 GB",
     )
-    three, one = (cpu_seconds(lambda k=k: stored_run(sharing(k), 100, "serial")) for k in (3, 1))
+    three, one = (cpu_seconds(lambda k=k: stored_run(sharing(k), 20, "serial")) for k in (3, 1))
     yield Row("Three estimators on one step of 20 ms", three, "one of them", one, "≥ 0.91")
     yield from race_rows()
