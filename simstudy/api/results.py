@@ -207,8 +207,8 @@ class Results(Grids):
         -------
         pandas.DataFrame
             A row for each fit and estimand. The columns are the factors, ``variant``, ``estimand``, ``rep``,
-            ``estimate``, ``se``, ``status``, ``message``, ``truth`` and ``seconds``, and any limits,
-            p-values and ``info``.
+            ``estimate``, ``se``, ``status``, ``message``, ``truth`` and ``seconds``, any limits,
+            p-values and ``info``, and then ``estimator``, the tuning parameters and the steps' alternatives.
 
         Examples
         --------
@@ -264,6 +264,8 @@ class Results(Grids):
         bold : "best" or dict, optional
             Sets in bold the best method of each scenario, and those that a paired comparison cannot tell
             from it. A dict says what is best for some measures: "lower", "higher", a number, or "none".
+        ties : bool, default True
+            If false, only the very best is bold.
         reference, level, null_scenario : optional
             As for `summary`.
         title, labels : optional

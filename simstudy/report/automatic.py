@@ -112,7 +112,7 @@ class _Cells:
             if len(parameters) > 1:
                 axes = {"x": parameters[0], "y": parameters[1], "best": can_choose and len(parameters) > 2}
                 heatmap = self.request("heatmap", measure=measure, where={"estimator": estimators}, **axes)
-                yield ["heatmap", *estimators[:2]], heatmap
+                yield ["heatmap", *estimators[:2], *([name] if view.has_only_losses else [])], heatmap
             x = parameters[2] if len(parameters) > 2 and view.is_numeric(parameters[2]) else parameters[0]
             is_crowded = can_choose and len(parameters) > 1 and len(parameters) + len(estimators) > 3
             where = {"estimator": untuned + estimators}
@@ -155,7 +155,18 @@ def _of_losses(view: View) -> Iterator[_Named]:
     if not is_loss.any() or not has_values((cells := _part(view, is_loss)).view, "mean_estimate"):
         return
     losses = cells.view.shown_levels("estimand")
-    name = losses[0] if len(losses) == 1 else "losses"
+    best_by = view.grids.manifest.best_by
+    leading = str(best_by) if best_by in losses else losses[0]
+    alone = _part(view, np.array(view.levels["estimand"]) == leading)
+    of_leading = list(_of_loss_means(alone, leading))
+    if len(losses) == 1 or leading == best_by:
+        yield from of_leading
+    if len(losses) > 1:  # a heatmap has one scale, which different losses cannot share
+        yield from (named for named in _of_loss_means(cells, "losses") if named[1]["kind"] != "heatmap")
+        yield from (named for named in of_leading if named[1]["kind"] == "heatmap" and leading != best_by)
+
+
+def _of_loss_means(cells: _Cells, name: str) -> Iterator[_Named]:
     if cells.has_rivals:
         yield cells.compared("sweep", "mean_estimate", name)
     yield from cells.by_tuning("mean_estimate", name)

@@ -6,7 +6,7 @@ from typing import Any
 
 from simstudy.study.errors import StudyError, number, positive, require_known, whole_number
 
-STYLE_KEYS = ("digits", "scale", "errors", "bold")
+STYLE_KEYS = ("digits", "scale", "errors", "bold", "ties")
 MEASURE = "measure"
 _ALL = ""
 _MOST_DIGITS = 15
@@ -23,6 +23,8 @@ class TableStyle:
     bold
         None for no bold type. Otherwise what is best for the measures that do not take their usual rule:
         "lower", "higher", a number to be near, or "none".
+    ties
+        Whether the methods that cannot be told from the best are bold too.
     measures_in, before_measures
         Whether the measures are "rows" or "columns", and which dimensions of those come before them. None
         stands for all.
@@ -32,6 +34,7 @@ class TableStyle:
     scale: dict[str, float] = field(default_factory=dict)
     errors: str = "plusminus"
     bold: dict[str, str | float] | None = None
+    ties: bool = True
     measures_in: str = "columns"
     before_measures: list[str] | None = None
 
@@ -48,12 +51,15 @@ def read_style(
     """``places`` has the request's rows and columns, if ``measure`` among them stands for the measures."""
     errors = given.get("errors", "plusminus")
     require_known("value of errors:", [errors], ("plusminus", "parentheses", "none"))
+    if not isinstance(ties := given.get("ties", True), bool):
+        raise StudyError(f"ties must be true or false, not {ties!r:.80}")
     place = next((place for place, names in places.items() if MEASURE in names), None)
     return TableStyle(
         _by_measure("digits", given.get("digits", {}), measures, _digits),
         _by_measure("scale", given.get("scale", {}), measures, positive),
         errors,
         _bold(given.get("bold"), measures),
+        ties,
         place or "columns",
         None if place is None else places[place][: places[place].index(MEASURE)],
     )

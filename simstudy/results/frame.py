@@ -40,7 +40,8 @@ def to_frame(replications: Replications, where: Mapping[str, Any], level: float)
     if (labels := replications.rep_labels) is not None:
         starts = runs["scenario"].column(np.cumsum([0, *manifest.reps]))
         joined["rep"] = np.concatenate(labels)[starts + joined["rep"]]
-    frame["variant"] = runs["variant"].column(axes.variant_coordinates["variant"])
+    methods = {name: runs["variant"].column(keys) for name, keys in axes.variant_coordinates.items()}
+    frame["variant"] = methods.pop("variant")
     frame["estimand"] = runs["estimand"].column(np.array(list(columns.labels), str))
     first = {name: joined.pop(name) for name in _ALWAYS}
     first["status"] = runs["status"].column(np.array(STATUSES))
@@ -48,6 +49,7 @@ def to_frame(replications: Replications, where: Mapping[str, Any], level: float)
     joined = first | joined
     # A factor may well be called p or df.
     joined = {f"fit_{name}" if name in frame else name: values for name, values in joined.items()}
+    joined |= {f"tuning_{name}" if name in joined else name: values for name, values in methods.items()}
     return pd.DataFrame(frame | joined, copy=False)
 
 

@@ -121,7 +121,7 @@ def test_an_edit_recomputes_only_the_fits_that_use_the_step(tmp_path, capsys):
     assert fits_made({}, np.mean) == 60
     assert fits_made({"other": high}, np.mean) == 20
     assert fits_made({"other": lambda data: data[1]}, np.mean) == 20
-    assert "which only some of its variants use" in capsys.readouterr().err
+    assert "Only the variants that use it" in capsys.readouterr().err
     assert fits_made({"other": high}, np.median) == 20
 
 

@@ -154,6 +154,9 @@ def test_a_sweep_draws_another_estimators_tuning_as_one_line_at_its_best():
 def test_the_headline_has_the_losses_means_at_one_tuning():
     results = studies.run(studies.scored(best_by="miss"), reps=30)
     figure = results.plot()
+    assert [ax.get_ylabel() for ax in figure.axes] == ["miss"]  # the loss that chooses the tuning leads
+    figure = results.plot("sweep", x="n")
+    assert not figure.axes[0].get_shared_y_axes().joined(*figure.axes)
     assert [ax.get_title() for ax in figure.axes] == ["miss", "size"] and "lowest mean miss" in texts(figure)
     best = results.best().mean_estimate.sel(estimator="trimmed")
     np.testing.assert_array_equal(drawn(figure.axes[1], "#009E73")[0][:, 1], best.sel(estimand="size"))

@@ -67,7 +67,19 @@ def test_an_estimator_with_alternatives_is_not_one_method():
     ):
         with_alternatives("a")
     with pytest.raises(ss.StudyError, match="several methods"):
-        run(with_alternatives()).compare("a", "b")
+        run(with_alternatives()).compare("a", {"k": 0.6})
+
+
+def test_two_estimators_are_compared_at_each_alternative_that_they_share():
+    results = run(with_alternatives(), 50)
+    matched = results.compare("a", "b").difference.squeeze()
+    assert matched.variant.values.tolist() == ["centre=mean", "centre=shrunk"]
+    for label in matched.variant.values:
+        assert matched.sel(variant=label) == results.compare(f"a({label})", f"b({label})").difference.item()
+    against_one = results.compare("a", "a(centre=mean)").difference.squeeze()
+    assert against_one[0] == 0 and against_one[1] != 0
+    frame = results.to_frame(variant="b(centre=shrunk, k=0.6)")
+    assert frame[["estimator", "centre", "k"]].drop_duplicates().values.tolist() == [["b", "shrunk", 0.6]]
 
 
 @ss.vectorized

@@ -93,6 +93,8 @@ def test_bold_marks_the_best_and_those_that_a_paired_test_cannot_tell_from_it():
     z = {name: x.mean() / (x.std(ddof=1) / 20) for name, x in excess.items()}
     assert z["twin"] > 10 and 0 < z["other"] < 2  # unpaired, the twin would be the nearer
     assert bold_in(results.table("mse", bold="best"), "MSE") == ["best", "other"]
+    only_best = results.table("mse", bold="best", ties=False)
+    assert bold_in(only_best, "MSE") == ["best"] and "cannot tell" not in only_best.footer
     assert bold_in(results.table("mse", bold={"mse": "higher"}), "MSE") == ["far"]
     # Biases of opposite signs are equally good, although their difference is certain.
     columns = {"up": noise + 0.3, "down": noise - 0.31, "higher": noise + 0.31}
@@ -100,6 +102,21 @@ def test_bold_marks_the_best_and_those_that_a_paired_test_cannot_tell_from_it():
     table = results.table("bias", bold="best")
     assert bold_in(table, "bias") == ["up", "down"]
     assert (table.to_html().count("<b>"), table.to_markdown().count("**"), str(table).count("*")) == (2, 4, 3)
+
+
+def test_of_several_losses_only_the_one_to_be_made_small_is_bold_unasked(capsys):
+    losses = {
+        "error": lambda estimate, truth: abs(estimate - truth),
+        "hits": lambda estimate, truth: -estimate,
+    }
+    estimators = {"near": lambda x: 0.1, "far": lambda x: ss.Estimate(2.0, info={"steps": 3})}
+    study = ss.Study(lambda rng: 0, truth=0, estimators=estimators, losses=losses, best_by="error")
+    results = run(study)
+    table = results.table(["error", "hits"], bold="best")
+    assert bold_in(table, "error") == ["near"] and "hits marks" not in rows_of(table)[0]
+    assert "hits has no bold type" in capsys.readouterr().err
+    assert bold_in(results.table(["error", "hits"], bold={"hits": "higher"}), "hits") == ["near"]
+    assert "near" not in str(results.table("info_steps"))
 
 
 def test_under_the_null_the_best_rejection_rate_is_the_nearest_to_the_level():

@@ -343,7 +343,7 @@ class Fingerprint:
             self._part(
                 f"{name} in {file}", (function.script, name), functools.partial(str, found.parts[name])
             )
-        return f"R function {found.parts[function.name]}"
+        return "R function"
 
     def _note_cache(self, cached: Any) -> None:
         if str(vars(cached).get("__module__")).startswith("simstudy."):

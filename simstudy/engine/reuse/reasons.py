@@ -73,7 +73,7 @@ def _reason(old: Manifest, new: Manifest, name: str) -> str | None:
     if any(ids.get(str(point.tuning), point.id) != point.id for grid in now.grids for point in grid):
         if before.parts == now.parts:
             return "the object behind a tuning value changed."
-        return f"{_changes(before.parts, now.parts)}, which only some of its variants use."
+        return f"{_changes(before.parts, now.parts)}. Only the variants that use it are made again."
     return None
 
 

@@ -30,6 +30,10 @@ def read_figure_request(given: Mapping[str, Any], manifest: Manifest) -> Request
     require_known("kind of figure", [name], KINDS)
     kind = KINDS[name]
     require_known(f"key of a {name} figure:", given, ("kind", *kind.keys, *COMMON_KEYS))
+    if given.get("measure") == "estimate" and "estimate" not in kind.measures(manifest):
+        raise StudyError(
+            f"a {name} figure draws a measure. For the estimates themselves, use histogram or qq"
+        )
     measures = read_measures(given, "measure", kind.measures(manifest))
     if len(measures) > 1:
         raise StudyError("a figure shows one measure; ask for a figure of each")

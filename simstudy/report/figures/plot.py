@@ -83,8 +83,8 @@ class Plot:
             marks = [
                 view.values(name).astype(bool).reshape(len(view), -1) for name in names if name in view.grid
             ]
-            if marks and (count := int(np.any(marks, axis=(0, 2)).sum())):
-                yield sentence.format(counted(count, "cell"))
+            if marks and len(marked := view.take(np.any(marks, axis=(0, 2)))):
+                yield sentence.format(counted(marked.count([*view.factors, "variant"]), "cell"))
         failed = view.values("n_failed")
         if self.grid.layout.measure.needs_success and failed.any():
             worst = (failed / np.maximum(1, failed + view.values("n_ok"))).max()

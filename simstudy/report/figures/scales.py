@@ -92,13 +92,17 @@ def value_axis(grid: ScriptGrid, is_log: bool | None = None, has_bars: bool = Tr
     if not by_panel:
         raise StudyError(f"the cells to be shown have no {measure.name}, or nearly all their fits failed")
     is_positive = min(own.min() for own in by_panel) > 0
+    has_unlike_panels = grid.view.has_only_losses and len(grid.view.present("estimand")) > 1
     if request.log:
         is_log = wants_log(request, "y")
     elif is_log is None:
-        is_wide = is_positive and max(own.max() / own.min() for own in by_panel) > 20
+        # Different losses have nothing in common, so each must call for logarithms itself.
+        deciding = min if has_unlike_panels else max
+        is_wide = is_positive and deciding(own.max() / own.min() for own in by_panel) > 20
         is_log = is_wide and _suits_log(grid)
     heights = [np.abs(own).max() for own in by_panel]
-    is_shared = bool(request.limits or measure.is_share or max(heights) <= 4 * min(heights))
+    are_alike = max(heights) <= 4 * min(heights) and not has_unlike_panels
+    is_shared = bool(request.limits or measure.is_share or are_alike)
     ideal = measure.ideal_at(grid.view.grid.attrs["level"])
     if ideal is not None:
         ideal = None if is_log and ideal == 0 else rounded_literal(ideal, 10)

@@ -71,6 +71,7 @@ class Publisher:
             automatic = {
                 f"{name}-automatic" if _is_taken(name, requests) else name: request
                 for name, request in automatic_tables(self.grids).items()
+                if self.is_full_report or name == "summary"
             }
             made |= self._each("tables", self._labelled(automatic, requests), table_for)
         return made

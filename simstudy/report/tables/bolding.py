@@ -9,6 +9,7 @@ from simstudy.report.sources import summary_options
 from simstudy.report.tables.choosing import is_wild, null_values
 from simstudy.report.view import View
 from simstudy.results.contrasts.paired import CellKey
+from simstudy.study.notices import tell
 
 # The chance that the truly best method is not in bold.
 _RISK = 0.025
@@ -34,11 +35,14 @@ def best_of(view: View, measure: str, key: str) -> tuple[np.ndarray, str]:
     leaders = contests.transform("idxmin").to_numpy(int)[rivals > 0]
     entrants, rivals = entrants[rivals > 0], rivals[rivals > 0]
     gap = distance[entrants] - distance[leaders]
+    is_bold = np.zeros(len(view), bool)
+    is_bold[entrants] = gap == 0
+    if not view.request.style.ties:
+        return is_bold, words
     limits = {count: -NormalDist().inv_cdf(_RISK / count) for count in set(rivals.tolist())}
     errors = _errors_of_gaps(view, measure, entrants, leaders, side[entrants] * side[leaders] < 0)
     errors[is_wild(view, measure)[entrants]] = 0  # so large an error would tie with anything
-    is_bold = np.zeros(len(view), bool)
-    is_bold[entrants] = (gap == 0) | (gap <= errors * [limits[count] for count in rivals.tolist()])
+    is_bold[entrants] |= gap <= errors * [limits[count] for count in rivals.tolist()]
     return is_bold, words
 
 
@@ -50,7 +54,7 @@ def _rule(view: View, measure: str, key: str) -> tuple[np.ndarray, str] | None:
     if asked is not None:
         best = asked
     elif key != measure:  # the mean of a loss
-        best = "lower"
+        best = _best_of_loss(view, key)
     elif record.better == "nearer":
         best = record.ideal_at(level)
     else:
@@ -69,6 +73,15 @@ def _rule(view: View, measure: str, key: str) -> tuple[np.ndarray, str] | None:
     return np.where(
         is_null, 1 - level, np.inf
     ), words if is_null.all() else f"highest, or under the null {words}"
+
+
+def _best_of_loss(view: View, loss: str) -> str | None:
+    """Beside the loss that is to be small, others may be scores such as the true positive rate."""
+    manifest = view.grids.manifest
+    if manifest.losses == [loss] or loss in (view.request.by, manifest.best_by):
+        return "lower"
+    tell(f"{loss} has no bold type. For that, say what is best: bold={{{loss!r}: 'lower'}}, or 'higher'.")
+    return None
 
 
 def _errors_of_gaps(

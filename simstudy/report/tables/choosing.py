@@ -77,6 +77,8 @@ def select(view: View) -> Selection:
             names += [(name, False) for name in _usual_measures(of_estimands)]
         if view.is_at_best:
             names.append(("chosen", False))
+    if names and all(name.startswith("info_") and has_values(view, name) for name, _ in names):
+        view = _of_estimators_with(view, [name for name, _ in names])
     selection = Selection(view, names or [("n_ok", False)])
     if not selection.losses:
         return _with_every_tuning_shown(selection)
@@ -87,6 +89,12 @@ def select(view: View) -> Selection:
         return _with_every_tuning_shown(replace(selection, view=cells))
     is_first = ~pd.Index(view.ranks([*view.factors, "variant"])).duplicated()
     return Selection(at_estimand(view.take(is_first), selection.losses[0]), names, is_of_losses=True)
+
+
+def _of_estimators_with(view: View, flags: list[str]) -> View:
+    """The others do not report these flags, and would have empty rows."""
+    has_any = np.any([~np.isnan(view.values(name)) for name in flags], axis=0)
+    return view.take(np.isin(view.codes["estimator"], view.codes["estimator"][has_any]))
 
 
 def _usual_measures(view: View) -> list[str]:

@@ -18,10 +18,8 @@ def notes_on_numbers(selection: Selection, quantities: list[Quantity], columns: 
         notes.append(f"Means of losses: {', '.join(map(view.label, selection.losses))}.")
     rules = [f"{quantity.name} {quantity.bold_rule}" for quantity in quantities if quantity.bold_rule]
     if rules:
-        notes.append(
-            f"Bold marks the best method shown in each scenario ({'; '.join(rules)}), "
-            "and those that a paired comparison cannot tell from it."
-        )
+        ties = ", and those that a paired comparison cannot tell from it" if view.request.style.ties else ""
+        notes.append(f"Bold marks the best method shown in each scenario ({'; '.join(rules)}){ties}.")
     marks = {mark for column in columns for entry in column.entries for mark in entry.marks}
     return notes + list(_marks(selection, marks))
 

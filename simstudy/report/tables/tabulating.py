@@ -119,7 +119,7 @@ def _measures_as_columns(
     for groups, family in itertools.product(table.runs(before, table.cell_of_group), families):
         for group, quantity in itertools.product(groups, family):
             cell = table.cell_of_group[group]
-            upper, lower = view.describe(before, cell), quantity.name
+            upper, lower = view.describe(before, cell) or ("–" if before else ""), quantity.name
             if after:
                 upper = ", ".join(filter(None, [upper, family[0].name]))
                 lower = lower if quantity.belongs_to_previous else view.describe(after, cell) or "–"

@@ -1,6 +1,5 @@
 """What a reader must know before trusting a run's measures."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,14 +14,15 @@ _FEWEST_TO_TELL = 10
 
 def edge_lines(best: xr.Dataset) -> Iterator[str]:
     """For each method whose best tuning is on an edge where it is still improving."""
+    if best.attrs["partial"]:  # the fits that are missing may well change the choice
+        return
     for method in best.estimator.values.tolist():
         own = best.sel(estimator=method)
-        texts = Counter(own.on_edge.values.ravel().tolist())
-        edges = dict.fromkeys(edge for text in texts if text for edge in text.split(", "))
-        if edges:
-            count, cells = own.on_edge.size - texts[""], np.count_nonzero(own.variant.values != "")
+        texts = dict.fromkeys(own.on_edge.values.ravel().tolist())
+        if edges := dict.fromkeys(edge for text in texts if text for edge in text.split(", ")):
+            count, every = ((own[name] != "").any("estimand").sum().item() for name in ("on_edge", "variant"))
             yield (
-                f"{method}: in {count:,} of {cells:,} cells the best tuning is on the edge of its grid "
+                f"{method}: in {count:,} of {every:,} scenarios the best tuning is on the edge of its grid "
                 f"({', '.join(edges)}) and still improving there. A wider sweep would do better."
             )
 

@@ -1,8 +1,9 @@
 """The difference and the ratio of a measure between two sides, with their paired errors."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,11 @@ def compare(contrasts: Contrasts, rule: TuningRule, a: Any, b: Any, where: Mappi
     """``where`` picks cells for both sides, and keeps their dimensions."""
     summary, axes = contrasts.summary, contrasts.axes
     sides = [_read_side(summary, axes, given, where) for given in (a, b)]
+    if None in sides[0].variants and None in sides[1].variants:
+        sides = _matched_by_alternatives(axes, *sides)
+    for side, given in zip(sides, (a, b), strict=True):
+        if len(methods := dict.fromkeys(axes.methods[x] for x in side.variants.get(None, ()))) > 1:
+            raise StudyError(f"{_name(given)} is several methods; name one of {', '.join(methods)}")
     scenario_pairs, result_axes = _paired_scenarios(axes, *sides)
     variants = _shared_labels("variant", sides[0].variants, sides[1].variants)
     estimands = _shared_labels("estimand", sides[0].estimands, sides[1].estimands)
@@ -47,14 +53,38 @@ def compare(contrasts: Contrasts, rule: TuningRule, a: Any, b: Any, where: Mappi
     cells = cells.reshape(2, *result_axes.shape, len(variants), len(estimands))
     variables = {name: (dims, values) for name, values in _contrasted(contrasts, cells).items()}
     labels = {"variant": variants, "estimand": estimands}
-    names = {
-        side: given if isinstance(given, str) else describe(given) for side, given in (("a", a), ("b", b))
-    }
-    attrs = summary.attrs | names | {"measure": contrasts.measure}
+    attrs = summary.attrs | {"a": _name(a), "b": _name(b), "measure": contrasts.measure}
     if any(len(own) > 1 for side in sides for own in side.variants.values()):
         attrs["tuning_rule"] = rule.sentence
     coords = result_axes.coordinates | {dim: own for dim, own in labels.items() if own != [None]}
     return xr.Dataset(variables, coords, attrs).squeeze([dim for dim, own in labels.items() if own == [None]])
+
+
+def _name(side: Any) -> str:
+    return side if isinstance(side, str) else describe(side)
+
+
+def _matched_by_alternatives(axes: Axes, a: _Side, b: _Side) -> list[_Side]:
+    """Two estimators meet wherever they choose alike among the alternatives that neither side has fixed."""
+    of_a: dict[str | None, np.ndarray] = {}
+    of_b: dict[str | None, np.ndarray] = {}
+    for (choice_a, own_a), (choice_b, own_b) in itertools.product(_choices(axes, a), _choices(axes, b)):
+        if choice_a | choice_b == choice_b | choice_a:
+            label = describe(choice_a | choice_b) or None
+            of_a[label], of_b[label] = own_a, own_b
+    return [replace(a, variants=of_a), replace(b, variants=of_b)]
+
+
+def _choices(axes: Axes, side: _Side) -> list[tuple[dict[str, Key], np.ndarray]]:
+    """Each method of the side: the alternatives that set it apart from the others, and its variants."""
+    positions, variants = side.variants[None], list(axes.manifest.variants.values())
+    found = []
+    for own in methods_of([axes.methods[position] for position in positions]).values():
+        estimator, tuning = variants[positions[own][0]]
+        steps = axes.manifest.estimators[estimator].alternatives
+        found.append(({step: tuning[step] for step in steps if step in tuning}, positions[own]))
+    fixed = {step for step, key in found[0][0].items() if all(other.get(step) == key for other, _ in found)}
+    return [({step: key for step, key in choice.items() if step not in fixed}, own) for choice, own in found]
 
 
 def _read_side(summary: xr.Dataset, axes: Axes, given: Any, where: Mapping[str, Any]) -> _Side:
@@ -87,9 +117,6 @@ def _variants_of_side(
     axes: Axes, positions: np.ndarray, levels: Mapping[str, Any]
 ) -> dict[str | None, np.ndarray]:
     if "variant" in levels or "estimator" in levels:
-        methods = list(dict.fromkeys(axes.methods[position] for position in positions))
-        if len(methods) > 1:
-            raise StudyError(f"{describe(levels)} is several methods; name one of {', '.join(methods)}")
         return {None: positions}
     variants = list(axes.manifest.variants.values())
     names_alternative = any(

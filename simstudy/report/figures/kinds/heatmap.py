@@ -57,6 +57,7 @@ def plan(view: View) -> Plot:
     canvas = canvas_for(panels, [], 3, margin=1.1 + text_width(y_levels.texts)).taller(LINE * bool(criterion))
     room = canvas.panel_width - text_width(y_levels.texts)
     stopped = view.values("n_stopped").any()
+    is_candidate = np.isfinite(grid.drawn(criterion or grid.measure)) & (grid.drawn("n_stopped") == 0)
     context = {
         "x": x_levels,
         "y": y_levels,
@@ -73,15 +74,14 @@ def plan(view: View) -> Plot:
             value.label + (" / the panel's lowest" if is_relative else ""), canvas.size[1] - 1
         ),
         "criterion": criterion,
-        "is_partly_empty": criterion and not np.isfinite(grid.drawn(criterion)).any(axis=2).all(),
+        "is_partly_empty": criterion and not is_candidate.any(axis=2).all(),
         "reliable": RELIABLE_SHARE if np.ptp(view.values("n_ok")) else None,
         "has_stopped": stopped,
     }
     key = []
     if criterion:
-        key.append(
-            f"★ marks the lowest {view.measure_label(criterion)}, with its value ± one Monte Carlo error."
-        )
+        lowest = view.measure_label(criterion) + (" of those that ran to the end" if stopped else "")
+        key.append(f"★ marks the lowest {lowest}, with its value ± one Monte Carlo error.")
     if stopped:
         key.append("× marks what the race stopped.")
     subject = f"{value.label} by {view.label(x[0])} and {view.label(y[0])}"

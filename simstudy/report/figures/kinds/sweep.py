@@ -18,7 +18,7 @@ from simstudy.report.sources import can_choose_tuning
 from simstudy.report.view import View, view_of
 
 _ALONG_NUMBERS = Rules(room={"x": 5000})
-_MOST_MARKERS = 15
+_MOST_MARKERS, _FEW_LEVELS = 15, 3
 _THEORY_MARKS = ['"_", ms=9, mew=0.9', '"x", ms=4, mew=0.7', '"+", ms=5, mew=0.7']
 
 
@@ -28,8 +28,10 @@ def plan(view: View, is_of_tuning: bool = False, has_nominal_band: bool = False)
     is_flat = _is_flat(grid) if is_numeric else np.zeros(grid.count("color"), bool)
     points = np.isfinite(grid.drawn(grid.measure))[:, ~is_flat].sum(axis=2)
     is_joined, is_dense = is_numeric and points.max() > 1, is_numeric and grid.count("x") > _MOST_MARKERS
-    # A band needs two points, so a figure in which some line has one gets bars.
-    has_bands = is_joined and (is_of_tuning or is_dense) and not (points == 1).any()
+    # A band needs two points, so a figure in which some line has one gets bars. So do a few levels of a
+    # factor.
+    is_curve = grid.count("x") > _FEW_LEVELS or not {*grid.layout.places["x"]}.isdisjoint(grid.view.tuned)
+    has_bands = is_joined and ((is_of_tuning and is_curve) or is_dense) and not (points == 1).any()
 
     styles = overlays.DASHES if is_joined else _THEORY_MARKS
     over = overlays.all_overlays(grid, styles, is_shifted=not is_joined, lines=~is_flat)
