@@ -1,7 +1,8 @@
 """Check the single index's default inference by simulation: python scripts/single_index_coverage.py [REPS]
 
-It prints the coverage of 95% intervals, averaged over the coefficients, and how often the test of a flat link
-rejects. A fit that is refused, or gives no interval, counts as a miss. All the designs are ours.
+It prints the coverage of 95% intervals, averaged over the coefficients, with its largest Monte Carlo error
+and its range over the designs. Then it prints how often the test of a flat link rejects. A fit that is
+refused, or gives no interval, counts as a miss. All the designs are ours.
 """
 
 import argparse
@@ -41,6 +42,13 @@ def survey(rng: np.random.Generator, n: int) -> np.ndarray:
     )
 
 
+def clinic(rng: np.random.Generator, n: int) -> np.ndarray:
+    """Columns in very different units: an age, a blood pressure, a concentration and a dummy."""
+    age = rng.uniform(20, 80, n)
+    pressure = 100 + 0.5 * age + 15 * rng.normal(size=n)
+    return np.column_stack([age, pressure, rng.lognormal(-2, 0.4, n), rng.random(n) < 0.4])
+
+
 DESIGNS = {
     "sine bump": Design(
         lambda rng, n: rng.random((n, 3)), [3**-0.5] * 3, lambda u: np.sin(np.pi * (u - 0.391) / 0.95), 0.1
@@ -51,12 +59,14 @@ DESIGNS = {
         lambda rng, n: rng.uniform(-1.73, 1.73, (n, 10)), [0.6, -0.6, 0.3, 0.3, *[0] * 6], np.square, 0.5
     ),
     "dummies": Design(with_dummies, [0.5, 0.6, 0.5, 0.4], lambda u: u + np.sin(u), 0.5),
+    "valley": Design(normal(2), [0.5, 0.9], lambda u: np.sqrt(0.3 + 2 * u * u), 0.4),
     # No part of the method was chosen by its results on the designs below. Keep it so.
     "untuned: growth": Design(normal(4, 0.3), [0.5, -0.4, 0.3, 0.1], lambda u: np.exp(0.8 * u), 0.3),
     "untuned: logistic": Design(survey, [0.4, 0.3, -0.5, 0.6], lambda u: 4 / (1 + np.exp(1 - 1.5 * u)), 0.5),
-    "untuned: valley": Design(normal(2), [0.5, 0.9], lambda u: np.sqrt(0.3 + 2 * u * u), 0.4),
     "untuned: S-curve": Design(normal(6, 0.2), [1, -0.5, 0.5, 0.3, 0, 0], lambda u: 2 * np.arctan(u), 0.7),
     "untuned: cosine": Design(lambda rng, n: rng.beta(2, 2, (n, 3)), [4, -3, 2], np.cos, 0.25),
+    "untuned: hill": Design(normal(2, -0.4), [1, 0.4], lambda u: 3 / (1 + u * u), 0.4),
+    "untuned: clinic": Design(clinic, [0.03, 0.02, 6, 0.4], lambda u: np.logaddexp(0, 2 * (u - 5)), 0.4),
 }
 
 # Each takes the stream and the standardised covariates.
@@ -69,10 +79,10 @@ ERRORS = {
 
 
 def coverage(design: Design, errors: str, n: int, reps: int) -> np.ndarray:
-    """One share for each loss."""
-    rng, covered = np.random.default_rng([n, list(ERRORS).index(errors)]), np.zeros(len(LOSSES))
+    """The share of the coefficients that are covered, for each replication and loss."""
+    rng, covered = np.random.default_rng([n, list(ERRORS).index(errors)]), np.zeros((reps, len(LOSSES)))
     beta = np.array(design.beta) / np.linalg.norm(design.beta)
-    for _ in range(reps):
+    for rep in range(reps):
         X = design.covariates(rng, n)
         noise = ERRORS[errors](rng, (X - X.mean(axis=0)) / X.std(axis=0))
         search = single_index_search(design.link(X @ design.beta) + design.sigma * noise, X)
@@ -82,9 +92,9 @@ def coverage(design: Design, errors: str, n: int, reps: int) -> np.ndarray:
             except ValueError:
                 continue
             low, high = fit.conf_int().T
-            truth = beta * np.sign(fit.params @ beta)
-            covered[place] += np.mean((low <= truth) & (truth <= high))
-    return covered / reps
+            truth = beta * np.sign(np.cov(fit.index_values, X @ beta)[0, 1])
+            covered[rep, place] = np.mean((low <= truth) & (truth <= high))
+    return covered
 
 
 def rejection_rate(link: Callable[[np.ndarray], np.ndarray], errors: str, n: int, d: int, reps: int) -> float:
@@ -98,17 +108,23 @@ def rejection_rate(link: Callable[[np.ndarray], np.ndarray], errors: str, n: int
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reps", nargs="?", type=int, default=600, help="replications a cell")
+    parser.add_argument("reps", nargs="?", type=int, default=1000, help="replications a cell")
     reps = parser.parse_args().reps
     warnings.simplefilter("ignore", RuntimeWarning)
 
     print(f"Coverage under the losses {', '.join(LOSSES)}: at n = 200 | at n = 400")
+    shares: dict[str, list[np.ndarray]] = {errors: [] for errors in ERRORS}
     for name, design in DESIGNS.items():
         for errors in ERRORS:
-            cells = [
-                " ".join(f"{share:.3f}" for share in coverage(design, errors, n, reps)) for n in (200, 400)
-            ]
-            print(f"{name:22}{errors:14}{' | '.join(cells)}", flush=True)
+            covered = np.array([coverage(design, errors, n, reps) for n in (200, 400)])
+            shares[errors].extend(covered.mean(axis=1))
+            cells = [" ".join(f"{share:.3f}" for share in row) for row in covered.mean(axis=1)]
+            mcse = covered.std(axis=1).max() / reps**0.5
+            print(f"{name:22}{errors:14}{' | '.join(cells)}  ± {mcse:.3f}", flush=True)
+
+    print("\nThe range over designs and sizes, for each loss")
+    for errors, rows in shares.items():
+        print(f"{errors:14}" + " | ".join(f"{min(each):.3f} to {max(each):.3f}" for each in np.array(rows).T))
 
     print("\nShare of Huber fits that reject a flat link: at d = 2, 5 and 10, with n = 200")
     for name, link, errors in [

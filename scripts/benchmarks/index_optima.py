@@ -1,7 +1,9 @@
-"""How often the index models' search ends in a wrong optimum, judged by the fit started at the truth.
+"""This suite counts how often the search of an index model ends in a wrong optimum.
 
-A single-index fit is wrong when it is over 10 degrees from that fit, and projection pursuit when its
-residual sum of squares is over 1% higher.
+Each fit is compared with one that starts at the true directions. A single-index fit is wrong if it is over
+10° from that fit, and a projection-pursuit fit is wrong if its residual sum of squares is over 1% higher. No
+setting of the search was chosen by its results on the designs that are marked as untuned. The times are
+medians.
 """
 
 import time

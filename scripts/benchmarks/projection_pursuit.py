@@ -1,4 +1,9 @@
-"""The default fit, and two terms on 11 intervals, beside R's ppr and plain NumPy on the same samples."""
+"""These are CPU times of the default fit, and of a fit of two terms on 11 intervals.
+
+Every alternative gets the same data sets. R's `ppr` is told the true number of terms, while the default fit
+has to choose it by BIC. The error in the notes is the median over data sets of the fitted values' mean
+squared error, times 10⁴.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,6 +19,10 @@ from tests.plain import projection_pursuit as plain
 
 GIVEN = {"n_terms": 2, "n_intervals": 11}
 CHENS_BALL = {"centre": 0, "radius": 1}
+HEADLINE = (
+    "A default projection-pursuit fit to 1,000 rows takes {ours}, and R's `ppr` takes {ratio} times as long. "
+    "The goal is 2."
+)
 
 
 def error(fitted: Sequence[np.ndarray], samples: Sequence[designs.Sample]) -> str:
@@ -23,14 +32,12 @@ def error(fitted: Sequence[np.ndarray], samples: Sequence[designs.Sample]) -> st
 
 def ours(samples: Sequence[designs.Sample], **settings: int) -> tuple[float, str]:
     seconds, fits = timed(partial(fit_projection_pursuit, **settings), samples)
-    return seconds, f"median squared error × 10⁴: {error([fit.fittedvalues for fit in fits], samples)}"
+    return seconds, f"error {error([fit.fittedvalues for fit in fits], samples)}"
 
 
 def default_rows() -> Iterator[Row]:
-    """ppr is told the true number of terms, while BIC has to find it."""
     jobs = {
         "two waves, n = 200, d = 5": draw(designs.two_waves, 10, n=200),
-        "two waves, n = 1,000, d = 5": draw(designs.two_waves, 10),
         "two waves, n = 1,000, d = 10": draw(designs.two_waves, 10, d=10),
         "two waves, n = 10,000, d = 5": draw(designs.two_waves, 3, n=10_000),
         "normal X, n = 1,000, d = 5": draw(designs.wave_and_square, 10, n=1000, d=5),
@@ -42,7 +49,8 @@ def default_rows() -> Iterator[Row]:
         if peer := timed_in_r(call, "fitted(fit)", samples, repeats=3):
             seconds, note = ours(samples)
             note += f"; theirs {error(peer[1], samples)}"
-            yield Row(f"Default, {job}", seconds, "R ppr(max.terms = 5)", peer[0], "2", note)
+            headline = HEADLINE if job == "normal X, n = 1,000, d = 5" else ""
+            yield Row(f"Default, {job}", seconds, "R ppr(max.terms = 5)", peer[0], "2", note, headline)
 
     boston = load_boston()
     y = np.log(boston.pop("medv").to_numpy())
@@ -55,25 +63,21 @@ def default_rows() -> Iterator[Row]:
 
 def rows() -> Iterator[Row]:
     yield from default_rows()
-    for n, d, count, target in [
-        (1000, 2, 20, "2"),
-        (1000, 5, 20, "2"),
-        (1000, 10, 20, "1"),
-        (200, 5, 20, ""),
-    ]:
-        samples = draw(designs.two_waves, count, n=n, d=d)
-        job = f"Two terms, n = {n:,}, d = {d}"
-        seconds, note = ours(samples, **GIVEN, **CHENS_BALL)
-        theirs, fits = timed(partial(plain.fit, **GIVEN), samples)
-        their_error = error([fit[1] for fit in fits], samples)
-        yield Row(job, seconds, "plain NumPy", theirs, target and "6", f"{note}; theirs {their_error}")
+    samples, job = draw(designs.two_waves, 20), "Two terms, n = 1,000, d = 5"
+    seconds, note = ours(samples, **GIVEN, **CHENS_BALL)
+    theirs, fits = timed(partial(plain.fit, **GIVEN), samples)
+    their_error = error([fit[1] for fit in fits], samples)
+    yield Row(job, seconds, "plain NumPy", theirs, "6", f"{note}; theirs {their_error}")
+    for d, target in [(2, "2"), (5, "2"), (10, "1")]:
+        samples = draw(designs.two_waves, 20, d=d)
         if peer := timed_in_r("ppr(X, y, nterms = 2, max.terms = 5)", "fitted(fit)", samples, repeats=3):
+            seconds, note = ours(samples, **GIVEN, **CHENS_BALL)
             note += f"; theirs {error(peer[1], samples)}"
-            yield Row(job, seconds, "R ppr(max.terms = 5)", peer[0], target, note)
+            yield Row(
+                f"Two terms, n = 1,000, d = {d}", seconds, "R ppr(max.terms = 5)", peer[0], target, note
+            )
 
-    for n in (1000, 10_000, 100_000):
-        samples = draw(designs.two_waves, max(1, 10_000 // n), n=n)
-        for job, settings in [("Two terms", GIVEN | CHENS_BALL), ("Default", {})]:
-            seconds, note = ours(samples, **settings)
-            note = f"{seconds / n * 1e6:.2g} µs a row; {note}"
-            yield Row(f"{job}, n = {n:,}, d = 5", seconds, target="linear", note=note)
+    for n in (10_000, 100_000):
+        seconds, note = ours(draw(designs.two_waves, 1, n=n))
+        note = f"{seconds / n * 1e6:.2g} µs a row; {note}"
+        yield Row(f"Default, n = {n:,}, d = 5", seconds, target="linear", note=note)

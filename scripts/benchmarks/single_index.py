@@ -1,4 +1,9 @@
-"""The default fit, with its search, BIC and inference, beside plain NumPy and R on the same samples."""
+"""These are CPU times of the default fit, with its search, its choice of knots and its standard errors.
+
+Every alternative gets the same data sets. The notes give the median angle between the estimated and the true
+direction, and count the fits that are over 10° off. At n = 200, R's one-term `ppr` is faster, but it has no
+global search and is much more often wrong.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,6 +15,8 @@ from benchmarks.harness import Row
 from simstudy.estimators import fit_single_index
 from tests.plain import index_designs as designs
 from tests.plain import single_index as plain
+
+HEADLINE = "A default single-index fit to 5,000 rows takes {ours}, and R's `ppr` takes {ratio} times as long."
 
 
 def accuracy(betas: Sequence[np.ndarray], samples: Sequence[designs.Sample]) -> str:
@@ -32,9 +39,10 @@ def rows() -> Iterator[Row]:
     }
     for place, (job, samples) in enumerate(jobs.items()):
         seconds, note = ours(samples)
-        theirs, fits = timed(partial(plain.fit, loss="huber"), samples)
-        their_note = accuracy([fit[0] for fit in fits], samples)
-        yield Row(job, seconds, "plain NumPy", theirs, "" if place else "10", f"{note}; theirs {their_note}")
+        if place == 0:
+            theirs, fits = timed(partial(plain.fit, loss="huber"), samples)
+            their_note = accuracy([fit[0] for fit in fits], samples)
+            yield Row(job, seconds, "plain NumPy", theirs, "10", f"{note}; theirs {their_note}")
         if peer := timed_in_r("ppr(X, y, nterms = 1)", "fit$alpha", samples, repeats=20):
             yield Row(job, seconds, "R ppr", peer[0], "", f"{note}; theirs {accuracy(peer[1], samples)}")
 
@@ -46,21 +54,23 @@ def rows() -> Iterator[Row]:
     }.items():
         if peer := timed_in_r("ppr(X, y, nterms = 1)", "fit$alpha", samples, repeats=20):
             seconds, note = ours(samples)
-            yield Row(job, seconds, "R ppr", peer[0], "2", f"{note}; theirs {accuracy(peer[1], samples)}")
+            note += f"; theirs {accuracy(peer[1], samples)}"
+            headline = f"{HEADLINE} The goal is 2." if job == "Tilted sine, n = 5,000, d = 5" else ""
+            yield Row(job, seconds, "R ppr", peer[0], "2", note, headline)
 
-    for n in (400, 5000):
-        seconds, note = ours(draw(designs.tilted_sine, 10, n=n, d=5, n_dummies=2))
-        without, _ = ours(draw(designs.tilted_sine, 10, n=n, d=5))
-        yield Row(f"Tilted sine, n = {n:,}, d = 5, two dummies", seconds, "no dummies", without, "0.33", note)
+    for n, d, n_dummies in [(400, 5, 2), (400, 12, 9), (5000, 12, 9)]:
+        seconds, note = ours(draw(designs.tilted_sine, 10, n=n, d=d, n_dummies=n_dummies))
+        without, _ = ours(draw(designs.tilted_sine, 10, n=n, d=d))
+        job = f"Tilted sine, n = {n:,}, {n_dummies} dummies among {d} columns"
+        yield Row(job, seconds, "no dummies", without, "0.33", note)
 
-    for place, job in enumerate(list(jobs)[:2]):
-        samples = jobs[job][:10]
-        if peer := timed_in_r("npindexbw(xdat = X, ydat = y)", "fit$beta", samples, "np"):
-            seconds, note = ours(samples)
-            note = f"{note}; theirs {accuracy(peer[1], samples)}"
-            yield Row(job, seconds, "R np::npindexbw", peer[0], "" if place else "500", note)
+    job = "Sine bump, n = 200, d = 3"
+    if peer := timed_in_r("npindexbw(xdat = X, ydat = y)", "fit$beta", samples := jobs[job][:10], "np"):
+        seconds, note = ours(samples)
+        note += f"; theirs {accuracy(peer[1], samples)}"
+        yield Row(job, seconds, "R np::npindexbw", peer[0], "500", note)
 
-    for n in (1000, 10_000, 100_000):
+    for n in (10_000, 100_000):
         seconds, note = ours(draw(designs.sine_bump, 2, n=n))
         yield Row(
             f"Sine bump, n = {n:,}",

@@ -164,6 +164,40 @@ def test_the_default_fit_ignores_the_origin_and_units_of_normal_data():
     np.testing.assert_allclose(moved.fittedvalues, fit.fittedvalues, atol=1e-5)
 
 
+def with_a_stray_value(rng):
+    X = rng.normal(size=(500, 4))
+    X[0, 1] = 9999
+    return X
+
+
+LONG_TAILED = {
+    "lognormal": lambda rng: rng.lognormal(0, 1.5, (500, 4)) - 1,
+    "t3": lambda rng: rng.standard_t(3, (500, 4)),
+    "a stray value": with_a_stray_value,
+    "a rare dummy": lambda rng: np.column_stack([rng.normal(size=(500, 4)), np.arange(500) < 2]),
+}
+
+
+@pytest.mark.parametrize("covariates", LONG_TAILED.values(), ids=LONG_TAILED)
+def test_far_rows_do_not_take_the_knots_from_the_others(covariates):
+    rng, errors = np.random.default_rng(10), []
+    for _ in range(7):
+        X = covariates(rng)
+        mean = 2 * np.tanh(X[:, :2] @ [0.8, -0.6]) + 2 * np.exp(-((X[:, 1:4] @ [0.5, -0.5, 0.7]) ** 2))
+        fit = fit_projection_pursuit(mean + 0.3 * rng.normal(size=500), X)
+        errors.append(np.mean((fit.fittedvalues - mean) ** 2))
+        assert fit.nobs == 500
+        np.testing.assert_allclose(fit.predict(X), fit.fittedvalues, atol=1e-6)
+    assert np.median(errors) < 0.3**2 / 5  # two terms cost about a fifteenth of the errors' variance
+
+
+def test_without_far_rows_the_default_is_chens_fit_on_standardised_columns():
+    y, X, *_ = designs.wave_and_square(np.random.default_rng(11), 500, 4)
+    standard = (X - X.mean(axis=0)) / X.std(axis=0)
+    expected = fit_chen(y, standard / np.linalg.norm(standard, axis=1).max())
+    np.testing.assert_allclose(fit_projection_pursuit(y, X).fittedvalues, expected.fittedvalues, atol=1e-6)
+
+
 def test_a_far_row_is_predicted_from_the_ends_of_the_projections(waves):
     fit = fit_projection_pursuit(waves.y, waves.X, n_terms=2)
     far = fit.ball.centre + 50 * np.linalg.pinv(fit.params) @ [1, -1]

@@ -59,9 +59,10 @@ def test_both_covariances_match_their_formulas(bump, loss):
         bump.y, bump.X * [1, -30, 0.2], fit.params, fit.link.knots, fit.link.coefficients, fit.scale, **loss
     )
     np.testing.assert_allclose(fit.cov_params(), expected[1], rtol=1e-5)
-    np.testing.assert_allclose(
-        fit.conf_int()[:, 1] - fit.params, stats.t.ppf(0.975, expected[2]) * fit.bse, 1e-5
-    )
+    np.testing.assert_allclose(fit.df, expected[2], rtol=1e-5)
+    # Under so strong a signal, Fieller's intervals are nearly Wald's.
+    half_widths = np.diff(fit.conf_int())[:, 0] / 2
+    np.testing.assert_allclose(half_widths, stats.t.ppf(0.975, expected[2]) * fit.bse, rtol=0.05)
     model = fit_single_index(bump.y, bump.X * [1, -30, 0.2], cov_type="model", **loss)
     np.testing.assert_allclose(model.cov_params(), expected[0], rtol=1e-5)
     np.testing.assert_allclose(model.conf_int()[:, 1] - fit.params, 1.959964 * model.bse, 1e-5)
@@ -142,6 +143,16 @@ def test_the_search_finds_the_optimum_near_the_truth(design):
     assert wrong <= 2
 
 
+def test_the_search_finds_the_coefficients_of_three_dummies_under_a_link_that_oscillates():
+    rng, beta, wrong = np.random.default_rng(8), np.array([1, -1, 0.5, 0.4, 0.4]), 0
+    for _ in range(30):
+        X = np.column_stack([rng.random((400, 3)) < 0.5, rng.normal(size=(400, 2))])
+        u = X @ beta - 0.25
+        y = np.sin(4 * u) * np.exp(-(u**2) / 2) + 0.1 * rng.normal(size=400)
+        wrong += degrees_between(fit_single_index(y, X).params, beta) > 10
+    assert wrong <= 3
+
+
 def test_bic_goes_past_its_usual_range_for_a_link_that_needs_it():
     rng = np.random.default_rng(2)
     X = rng.uniform(-1, 1, (300, 2))
@@ -195,6 +206,18 @@ def test_an_index_in_clusters_is_flagged(bump):
     X[:30] += 30
     with pytest.warns(RuntimeWarning, match="split into clusters"):
         fit_single_index(X.sum(axis=1) + bump.y, X)
+
+
+@pytest.mark.parametrize(("code", "count"), [(999, 1), (-9999, 5), (1e6, 1)])
+def test_stray_values_do_not_hide_their_column(code, count):
+    rng, beta = np.random.default_rng(7), [0.7, 0.5, -0.5, 0]
+    for _ in range(10):
+        X = rng.normal(size=(300, 4))
+        y = 2 * np.cos(X @ beta) + 0.5 * rng.normal(size=300)
+        X[:count, 1] = code
+        with pytest.warns(RuntimeWarning, match="Look for outlying rows of X"):
+            fit = fit_single_index(y, X)
+        assert degrees_between(fit.params, beta) < 8  # without that column, 30
 
 
 def test_with_dummies_the_order_of_rows_does_not_matter():

@@ -10,6 +10,7 @@ from scipy import stats
 from simstudy.estimators import fit_projection_pursuit, fit_single_index
 from simstudy.estimators.single_index import single_index_search
 from simstudy.estimators.single_index.flat_link import _tube_probability
+from simstudy.estimators.single_index.intervals import Slopes
 from tests.plain import index_designs as designs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -99,6 +100,57 @@ def test_default_intervals_cover_under_every_loss_where_the_spread_depends_on_x(
         losses = ("squared", "huber", "bisquare", "quantile")
         covered.append([covers(search.fit(loss=loss), beta).mean() for loss in losses])
     np.testing.assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.025)
+
+
+@pytest.mark.parametrize("loss", ["bisquare", "quantile"])
+def test_robust_intervals_cover_where_the_spread_moves_with_the_index_and_across_it(loss):
+    rng, errors = np.random.default_rng(13), []
+    for _ in range(300):
+        X = rng.normal(size=(1000, 2))
+        y = X @ [0.6, 0.8] + 0.3 * rng.normal(size=1000) * np.exp(0.8 * X[:, 0].clip(-2, 2))
+        fit = fit_single_index(y, X, loss=loss, n_knots=2, start=[0.6, 0.8])
+        errors.append((fit.params[0] - 0.6) / fit.bse[0])
+    assert np.std(errors) == pytest.approx(1, abs=3 / np.sqrt(2 * 300))
+
+
+def test_tests_do_not_depend_on_units_and_agree_with_the_intervals():
+    rng = np.random.default_rng(14)
+    for _ in range(20):
+        X = rng.normal(size=(300, 4))
+        y = np.tanh(X @ [0.8, 0.5, 0.05, 0]) + 0.3 * rng.normal(size=300)
+        fit, rescaled = fit_single_index(y, X), fit_single_index(y, X * 10 ** rng.uniform(-6, 6, 4))
+        np.testing.assert_allclose(abs(rescaled.tvalues), abs(fit.tvalues), rtol=1e-4, atol=1e-4)
+        for alpha in (0.001, 0.05, 0.5):
+            low, high = rescaled.conf_int(alpha).T
+            assert (((low > 0) | (high < 0)) == (rescaled.pvalues < alpha)).all()
+            assert ((low >= -1) & (low <= rescaled.params) & (rescaled.params <= high) & (high <= 1)).all()
+
+
+@pytest.mark.parametrize(
+    ("slopes", "units"),
+    [([0.7, 0.5, 0, 0], [1, 1, 1, 0.01]), ([0.7, 0.5, 0, 0], [1, 1, 0.02, 0.01]), (np.eye(25)[0], 1)],
+    ids=["an idle column in small units", "two of them", "one column of 25 matters"],
+)
+def test_intervals_cover_where_noise_sets_the_length_of_beta(slopes, units):
+    rng, covered = np.random.default_rng(15), []
+    beta = np.divide(slopes, units) / np.linalg.norm(np.divide(slopes, units))
+    for _ in range(150):
+        X = rng.normal(size=(300, len(slopes)))
+        fit = fit_single_index(2 * np.tanh(X @ slopes) + 0.5 * rng.normal(size=300), X * units)
+        covered.append(covers(fit, beta))
+    assert np.mean(covered, axis=0)[:4].min() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 150)
+
+
+def test_with_two_columns_the_interval_is_fiellers_for_their_ratio():
+    b, covariance = np.array([0.8, 0.6]), np.array([[0.02, 0.005], [0.005, 0.04]])
+    slopes = Slopes(b, np.zeros((2, 2)), np.eye(2))
+    vars(slopes)["covariance"] = covariance
+    # The ratios t = b[1] / b[0] with (b[1] - t b[0])^2 = 4 var(b[1] - t b[0]).
+    M = np.outer(b, b) - 4 * covariance
+    ratios = np.sort(np.roots([M[0, 0], -2 * M[0, 1], M[1, 1]]))
+    expected = [1 / np.hypot(1, ratios[::-1]), ratios / np.hypot(1, ratios)]
+    np.testing.assert_allclose(slopes.intervals(np.full(2, 2.0)), expected, rtol=1e-6)
+    assert slopes.intervals(np.full(2, 20.0)).tolist() == [[-1, 1], [-1, 1]]
 
 
 def test_a_weak_line_in_ten_dimensions_is_not_given_wiggles():

@@ -4,6 +4,7 @@ import pytest
 from scipy.interpolate import BSpline
 
 from simstudy.estimators._index_search import products, spline_sums
+from simstudy.estimators._index_search.descent import sorted_regression
 from simstudy.estimators._numerics import cholesky
 from simstudy.estimators._numerics.splines import clamped_basis, locate
 
@@ -25,7 +26,12 @@ def test_products_match_those_of_scipys_design_matrix(degree, n_knots):
     assert spline(x[0]) == spline(x.reshape(6, 10))[0, 0]
 
     rows = rng.normal(size=(3, 60))
-    np.testing.assert_allclose(spline_sums.project(location, basis, rows), rows @ B, atol=1e-10)
+    np.testing.assert_allclose(
+        spline_sums.project(location, basis, weights, rows), rows * weights @ B, atol=1e-10
+    )
+    coefficients, left = rng.normal(size=(3, size)), rows.copy()
+    spline_sums.subtract_splines(left, location, basis, coefficients)
+    np.testing.assert_allclose(left, rows - coefficients @ B.T, atol=1e-10)
 
     out = np.zeros((2 * size, 2 * size))
     right = np.zeros(2 * size)
@@ -39,8 +45,20 @@ def test_products_match_those_of_scipys_design_matrix(degree, n_knots):
     matrix = rng.normal(size=(size, size))
     expected = np.diagonal(B @ matrix @ B.T)
     np.testing.assert_allclose(spline_sums.quadratic_form(location, basis, matrix), expected, atol=1e-9)
-    with_slopes = spline_sums.project(location, spline_sums.derivative_basis(basis), rows)
+    with_slopes = spline_sums.project(location, spline_sums.derivative_basis(basis), np.ones(60), rows)
     np.testing.assert_allclose(with_slopes, rows @ splines(x, 1), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_knots", [2, 7])
+def test_the_regression_on_a_sorted_index_matches_least_squares(n_knots):
+    rng = np.random.default_rng(n_knots)
+    x, y, knots = np.sort(rng.uniform(-1.2, 1.2, 90)), rng.normal(size=90), np.linspace(-1, 1, n_knots)
+    splines = BSpline(np.pad(knots, 3, mode="edge"), np.eye(n_knots + 2), 3)
+    expected = np.linalg.lstsq(splines(x), y)[0]
+    coefficients, explained, steepness = sorted_regression(x, knots, y)
+    np.testing.assert_allclose(coefficients, expected, atol=1e-6)
+    assert explained == pytest.approx(np.sum((splines(x) @ expected) ** 2))
+    assert steepness == pytest.approx(np.sum((splines(x, 1) @ expected) ** 2))
 
 
 @pytest.mark.parametrize("knots", [[-1, 1], [-1, 0, 1], np.linspace(-1, 1, 12), [-3, -1, -0.5, 0, 0.5, 2]])
@@ -68,6 +86,13 @@ def test_lower_products_match_numpy(size, n):
     out = np.ones((size + 2, size + 2))
     products.add_lower_products(out, 2, left, right)
     np.testing.assert_allclose(out, 1 + np.pad(np.tril(left @ right.T), (2, 0)), atol=1e-12)
+
+
+@pytest.mark.parametrize(("size", "n"), [(1, 1), (5, 1300)])
+def test_the_weighted_gram_matrix_matches_numpy(size, n):
+    rng = np.random.default_rng(n)
+    rows, weights = rng.normal(size=(size, n)), rng.normal(size=n)
+    np.testing.assert_allclose(products.weighted_gram(rows, weights), rows * weights @ rows.T, atol=1e-10)
 
 
 @pytest.mark.parametrize("size", [1, 4, 30])

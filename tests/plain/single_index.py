@@ -110,11 +110,12 @@ def covariances(y, X, beta, knots, coefficients, scale, **loss):
     """The model covariance, the sandwich and its degrees of freedom. The spline is one in X beta."""
     basis, u = basis_of(knots), X @ beta
     B = basis(u)
-    T = np.linalg.svd(beta[None])[2][1:].T
-    line = np.column_stack([np.ones_like(u), u])
-    across = X @ T - line @ np.linalg.lstsq(line, X @ T)[0]  # so that X's origin and units do not matter
-    V = (basis(u, 1) @ coefficients)[:, None] * across / scale
-    V -= B @ np.linalg.lstsq(B, V)[0]
+    T = np.linalg.svd(np.cov(X.T, u)[-1:, :-1])[2][
+        1:
+    ].T  # the changes of slopes that keep the index's variance
+    across = (X - X.mean(axis=0)) @ T
+    F = (basis(u, 1) @ coefficients)[:, None] * across / scale
+    V = F - B @ np.linalg.lstsq(B, F)[0]
     r, p = (y - B @ coefficients) / scale, len(coefficients) + len(beta) - 1
     squares, derivative = scores(r, p, **loss)
     model = squares.mean() / derivative.mean() ** 2 * np.linalg.inv(V.T @ V)
@@ -122,24 +123,28 @@ def covariances(y, X, beta, knots, coefficients, scale, **loss):
     is_quantile = loss["loss"] == "quantile"
     psi = loss.get("tau", 0.5) - (r < 0) if is_quantile else terms(r, **loss)[1]
     leverage = np.sum(np.linalg.qr(np.hstack([B, V]))[0] ** 2, axis=1)
-    pooled = is_quantile | (leverage > 0.9)
-    hc3 = np.where(pooled, squares.mean(), psi**2 / (1 - np.minimum(leverage, 0.5)) ** 2)
-    pull = 2 * len(beta) / np.sum(derivative > 0)
     free = 1 - np.minimum(leverage, 0.5)
+    corrected = squares.mean() * free if is_quantile else psi**2 / free**1.5
+    corrected[leverage > 0.9] = squares.mean()
+    pull = 3 * p / np.sum(derivative > 0)
     steadied = derivative * free.mean() / free**2 if is_quantile else derivative
     steadied = (steadied + pull * derivative.mean()) / (1 + pull)
-    inverse = np.linalg.inv((V.T * steadied) @ V)
+    # The textbook sandwich, for the spline and the direction together.
+    D, last = np.hstack([B, F]), slice(B.shape[1], None)
+    inverse = np.linalg.inv((D.T * steadied) @ D)[last]
     M = (across.T * psi) @ basis(u, 1)
     noise = M @ np.linalg.solve(B.T @ B, M.T) / derivative.mean()
-    weights = T @ (inverse + 2 * inverse @ noise @ inverse) @ V.T
+    weights = T @ (inverse + 2 * inverse[:, last] @ noise @ inverse) @ D.T
 
     def shares(by_row):
         return weights**2 * by_row / (weights**2 @ by_row)[:, None]
 
-    equal = shares(np.ones(len(y)))
+    equal, pooled = shares(np.ones(len(y))), is_quantile | (leverage > 0.9)
     influence = (shares(np.where(pooled, squares.mean(), psi**2)) + equal) / 2 - shares(steadied)
     df = 1 / np.maximum(np.sum(equal**2, axis=1), 2 * np.sum(influence**2, axis=1))
-    return T @ model @ T.T, (weights * hc3) @ weights.T, df
+    on_sphere = np.eye(len(beta)) - np.outer(beta, beta)
+    sandwich = (weights * corrected) @ weights.T
+    return on_sphere @ T @ model @ T.T @ on_sphere, on_sphere @ sandwich @ on_sphere, df
 
 
 def fit(y, X, **loss):

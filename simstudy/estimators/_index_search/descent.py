@@ -8,8 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.estimators._index_search.products import VECTORISED, add_lower_products, dot
-from simstudy.estimators._index_search.spline_sums import add_normal_equations, evaluate, project
+from simstudy.estimators._index_search.products import BLOCK, VECTORISED, add_lower_products, dot
+from simstudy.estimators._index_search.spline_sums import (
+    add_from_moments,
+    add_normal_equations,
+    derivative_basis,
+    evaluate,
+    moments_of_sorted,
+    project,
+)
 from simstudy.estimators._interface.inputs import Array
 from simstudy.estimators._numerics.cholesky import factorise, solve
 from simstudy.estimators._numerics.jit import kernel
@@ -18,8 +25,9 @@ from simstudy.estimators._numerics.splines import Location, clamped_basis, locat
 SQUARED, HUBER, BISQUARE, QUANTILE = range(4)
 _RIDGE = 1e-9  # keeps a step defined where an interval is empty
 _HALVINGS = 20
+_SHORT_STEP = 0.02  # its decrement over the objective
+_QUICK_FALL = 0.05  # a decrement over the one before
 HOPE = 8  # how many more steps like its last a descent is thought to have in it
-BLOCK = 544  # rows at a time, so that temporaries stay in the cache; a power of 2 would crowd its sets
 
 # The kind of loss, its constant (Huber's and the bisquare's k, or the quantile's smoothing), and tau.
 Loss = tuple[int, float, float]
@@ -27,13 +35,14 @@ LEAST_SQUARES: Loss = (SQUARED, 0.0, 0.5)
 
 
 class Descent(NamedTuple):
-    """Where a descent ended. ``objective`` is sum rho."""
+    """Where a descent ended. ``objective`` is sum rho, and ``steepness`` is sum g'^2."""
 
     knots: Array
     direction: Array
     coefficients: Array
     fitted: Array
     objective: float
+    steepness: float
     converged: bool
 
 
@@ -103,15 +112,18 @@ def factorise_with_ridge(matrix: Array) -> None:
 
 
 @kernel
+def _solve_last_row(lower: Array, system: Array) -> tuple[Array, float]:
+    """x = H^-1 g and x'g, where g is the last row of ``system``, and ``lower`` is H's Cholesky factor."""
+    x = system[-1:].copy()
+    solve(lower, x)
+    return x[0], dot(x[0], system[-1])
+
+
+@kernel
 def _ridge_solve(system: Array) -> tuple[Array, float]:
-    """x = H^-1 g and x'g, where ``system`` holds H's lower triangle above the row g. H is overwritten."""
-    size = system.shape[1]
-    x = np.empty((1, size))
-    for j in range(size):
-        x[0, j] = system[size, j]
-    factorise_with_ridge(system[:size])
-    solve(system[:size], x)
-    return x[0], dot(x[0], system[size])
+    """``_solve_last_row``, where ``system`` holds H's lower triangle above g. Its factor overwrites H."""
+    factorise_with_ridge(system[:-1])
+    return _solve_last_row(system[:-1], system)
 
 
 @kernel
@@ -124,12 +136,21 @@ def least_squares(location: Location, basis: Array, y: Array) -> tuple[Array, fl
 
 
 @kernel
-def spline_regression(index: Array, knots: Array, y: Array) -> tuple[Array, float, float]:
-    """The least-squares spline's values, the sum of squares that it explains, and that of its slopes."""
-    location, basis = locate(index, knots), clamped_basis(knots, np.intp(3))
-    coefficients, explained = least_squares(location, basis, y)
-    values, slopes = evaluate(location, basis, coefficients)
-    return values, explained, dot(slopes, slopes)
+def sorted_regression(ordered: Array, knots: Array, y: Array) -> tuple[Array, float, float]:
+    """The least-squares spline's coefficients, the sum of squares that it explains, and that of its slopes.
+
+    The index must be in increasing order.
+    """
+    basis, size = clamped_basis(knots, np.intp(3)), len(knots) + 2
+    moments, sums = moments_of_sorted(ordered, knots, y)
+    system, of_slopes = np.zeros((size + 1, size)), np.zeros((size + 1, size))
+    add_from_moments(system, system[size], np.intp(0), basis, moments, sums)
+    add_from_moments(of_slopes, of_slopes[size], np.intp(0), derivative_basis(basis), moments, sums)
+    c, explained = _ridge_solve(system)
+    steepness = 0.0
+    for j in range(size):  # only the lower triangle is filled
+        steepness += c[j] * (2 * dot(of_slopes[j], c) - of_slopes[j, j] * c[j])
+    return c, explained, max(steepness, 0.0)
 
 
 @kernel(**VECTORISED)
@@ -154,16 +175,17 @@ def _linearise(
     loss: Loss,
     reweighting: float,
     hold_direction: bool,
-) -> tuple[Array, float, float, Array]:
-    """The fitted values, sum rho, mean psi^2, and the normal equations of a step in (c, a).
+    gradient_only: bool,
+) -> tuple[Array, float, float, float, Array]:
+    """The fitted values, sum rho, mean psi^2, sum g'^2, and the normal equations of a step in (c, a).
 
     With D = [B, F] these are the lower triangle of D' diag(weights) D above the row psi'D. The direction's
     columns are F_i = g'(u_i) (z_i - u_i a). The rows' weights are Newton's, psi', where ``reweighting`` is 0,
-    and those of reweighted least squares where it is 1.
+    and those of reweighted least squares where it is 1. With ``gradient_only``, only the last row is whole.
     """
     d, n = Z.shape
     fitted, system = np.empty(n), np.zeros((len(c) + d + 1, len(c) + d))
-    objective = variance = 0.0
+    objective = variance = steepness = 0.0
     for start in range(0, n, BLOCK):
         stop = min(start + BLOCK, n)
         u = index_of_rows(Z, a, start, stop)
@@ -171,6 +193,7 @@ def _linearise(
         values, slopes = evaluate(location, basis, c)
         total, psi, derivative, weights = loss_terms(y[start:stop], values, loss)
         objective, variance = objective + total, variance + dot(psi, psi) / n
+        steepness += dot(slopes, slopes)
         block_fitted = fitted[start:stop]
         for i in range(len(u)):
             block_fitted[i] = values[i]
@@ -180,16 +203,25 @@ def _linearise(
         if hold_direction:
             continue
 
-        F, weighted = np.empty((d, len(u))), np.empty((d, len(u)))
+        for i in range(len(u)):
+            psi[i] *= slopes[i]
+        along = dot(u, psi)
         for j in range(d):
-            z, entry, gradient = Z[j][start:stop], a[j], 0.0
+            system[-1, len(c) + j] += dot(Z[j][start:stop], psi) - along * a[j]
+        if gradient_only:
+            continue
+
+        # With the roots of the weights, one copy of F serves both sides of F' diag(weights) F.
+        F, roots = np.empty((d, len(u))), weights
+        for i in range(len(u)):
+            roots[i] = math.sqrt(weights[i])
+            slopes[i] *= roots[i]
+        for j in range(d):
+            z, entry = Z[j][start:stop], a[j]
             for i in range(len(u)):
-                value = slopes[i] * (z[i] - u[i] * entry)
-                F[j, i], weighted[j, i] = value, weights[i] * value
-                gradient += psi[i] * value
-            system[-1, len(c) + j] += gradient
-        add_lower_products(system, len(c), weighted, F)
-        with_basis = project(location, basis, weighted)
+                F[j, i] = slopes[i] * (z[i] - u[i] * entry)
+        add_lower_products(system, len(c), F, F)
+        with_basis = project(location, basis, roots, F)
         for j in range(d):
             for k in range(len(c)):
                 system[len(c) + j, k] += with_basis[j, k]
@@ -201,7 +233,7 @@ def _linearise(
     for j in range(d):
         for k in range(d):
             system[len(c) + j, len(c) + k] += size * a[j] * a[k]
-    return fitted, objective, variance, system
+    return fitted, objective, variance, steepness, system
 
 
 @kernel
@@ -231,13 +263,15 @@ def gauss_newton(
     max_steps: int,
     hold_direction: bool,
     to_beat: float,
-) -> tuple[Array, Array, Array, float, bool]:
+) -> tuple[Array, Array, Array, float, float, bool]:
     """``descend`` for compiled callers. It returns the fields of a ``Descent`` that follow the knots."""
     basis = clamped_basis(knots, np.intp(3))
     c, _ = least_squares(locate(index_of_rows(Z, a, np.intp(0), len(y)), knots), basis, start)
     step, length = np.zeros(len(c) + len(a)), 1.0
-    fitted, objective, steps, reweighting = y, math.inf, 0, 1.0
+    fitted, objective, steepness, steps, reweighting = y, math.inf, 0.0, 0, 1.0
     decrement = 0.0  # twice the fall in the objective that a whole step promises
+    lower = np.empty((0, 0))
+    keeps_curvature: bool | np.bool_ = np.bool_(False)
     while length > 0.5**_HALVINGS:
         if steps and objective - HOPE * length * decrement > to_beat:
             break
@@ -245,18 +279,27 @@ def gauss_newton(
         normalise(new_a)
         # Reweighting is safe, but crawls under the quantile loss: grow bolder while whole steps succeed.
         new_reweighting = max(reweighting / 3, 1e-3) if length == 1 else min(reweighting / length, 1.0)
-        values, total, variance, system = _linearise(
-            Z, y, new_a, knots, basis, new_c, loss, new_reweighting, hold_direction
+        values, total, variance, new_steepness, system = _linearise(
+            Z, y, new_a, knots, basis, new_c, loss, new_reweighting, hold_direction, keeps_curvature
         )
         if not total < objective:
-            length /= 2
+            length, keeps_curvature = length / 2, np.bool_(False)
             continue
-        a, c, fitted, objective, reweighting = new_a, new_c, values, total, new_reweighting
-        step, decrement = _ridge_solve(system)
+        a, c, fitted, objective = new_a, new_c, values, total
+        steepness, reweighting = new_steepness, new_reweighting
+        if not keeps_curvature:
+            lower = system[:-1]
+            factorise_with_ridge(lower)
+        last_decrement = decrement
+        step, decrement = _solve_last_row(lower, system)
+        # After a short step a smooth loss has the curvature that it had before, so the next pass need not
+        # find it again, for as long as such steps converge quickly.
+        is_quick = not steps or decrement < _QUICK_FALL * last_decrement
+        keeps_curvature = is_quick and decrement < _SHORT_STEP * objective and loss[0] != QUANTILE
         # Under squared loss an outlier can make psi far larger than the robust scale.
         if decrement < tolerance * max(1.0, variance):
-            return a, c, fitted, objective, True
+            return a, c, fitted, objective, steepness, True
         if steps == max_steps:
             break
         steps, length = steps + 1, 1.0
-    return a, c, fitted, objective, False
+    return a, c, fitted, objective, steepness, False

@@ -1,8 +1,11 @@
 """Refuses covariates along which the data cannot identify a direction."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
+from simstudy.estimators._index_search.inputs import column_ranges
 from simstudy.estimators._interface.identification import MOST_DISCRETE_VALUES
 from simstudy.estimators._interface.inputs import Array, Columns
 from simstudy.estimators._numerics.jit import kernel
@@ -32,8 +35,11 @@ def require_identified(covariates: Columns, is_discrete: NDArray[np.bool_]) -> N
             f"only {count} distinct rows, and a link can take any value at each. Add a continuous column"
         )
     most_turns = np.where(is_discrete, 0, min(_MOST_TURNS, len(X) // 20))
-    for k in np.flatnonzero(~is_discrete).tolist():
-        if all(_lies_on_curve(rows, rows[:, k].argsort(), most_turns) for rows in (X[:_SCREENED_ROWS], X)):
+    first_rows = X[:_SCREENED_ROWS]
+    for k, order in enumerate(first_rows.T.argsort()):
+        if is_discrete[k] or not _lies_on_curve(first_rows, order, most_turns):
+            continue
+        if _lies_on_curve(X, X[:, k].argsort(), most_turns):
             other = d - 1 if k < d - 1 else 0
             raise ValueError(
                 f"{covariates.describe(other)} is a function of {covariates.describe(k)}, so its coefficient "
@@ -63,11 +69,11 @@ def require_overlap(covariates: Columns, is_discrete: NDArray[np.bool_], index: 
     The link may do anything between them, so any other distance would fit as well.
     """
     order = index.argsort()
-    discrete = covariates.values[:, is_discrete][order]
+    discrete = covariates.values.compress(is_discrete, axis=1).take(order, axis=0)
     starts = _cluster_starts(_cell_codes(discrete), index[order])
     if not len(starts):
         return
-    changes = np.diff(discrete / np.ptp(discrete, axis=0), axis=0)
+    changes = np.diff(discrete / column_ranges(discrete), axis=0)
     changes[starts - 1] = 0  # what is left are the changes within clusters
     sizes, combinations = np.linalg.eigh(changes.T @ changes)
     if sizes[0] < 1e-10 * max(sizes[-1], 1):
@@ -93,10 +99,14 @@ def _cluster_starts(cells: Array, ordered_index: Array) -> NDArray[np.intp]:
     return starts[np.argsort(-gaps)[: _MOST_CLUSTERS - 1]]
 
 
+@kernel
 def _cell_codes(discrete: Array) -> Array:
     """One number for each row, which is the same for equal rows only. They make up a cell."""
-    codes = np.zeros(len(discrete))
-    for j, column in enumerate(discrete.T):
+    (n, d), ranges = discrete.shape, column_ranges(discrete)
+    codes = np.zeros(n)
+    for j in range(d):
         # The weights are rationally independent, so no two combinations of steps give the same sum.
-        codes += (column - column[0]) * (np.exp(j / discrete.shape[1]) / (np.ptp(column) or 1))
+        weight = math.exp(j / d) / ranges[j] if ranges[j] else 0.0
+        for i in range(n):
+            codes[i] += (discrete[i, j] - discrete[0, j]) * weight
     return codes

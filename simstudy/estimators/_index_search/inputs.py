@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.estimators._interface.inputs import Array, Columns, first_index, read_columns, read_sample
+from simstudy.estimators._numerics.jit import kernel
 
 # The start search tries 11 d directions, and so costs n d^2.
 MAX_COLUMNS = 200
@@ -21,11 +22,24 @@ def read_index_sample(y: Any, X: Any) -> tuple[Columns, Columns, Any]:
 
 def require_moderate(block: Columns) -> None:
     """Refuse a column whose squares would overflow or vanish."""
-    for j, spread in enumerate(np.ptp(block.values.T.copy(), axis=1).tolist()):
+    for j, spread in enumerate(column_ranges(block.values).tolist()):
         if not 1e-140 < spread < 1e140:
             raise ValueError(
                 f"{block.describe(j)} varies on a scale beyond 1e-140 to 1e140; change its units"
             )
+
+
+@kernel
+def column_ranges(X: Array) -> Array:
+    """``np.ptp(X, axis=0)``, at which NumPy is several times slower for a narrow matrix."""
+    ranges = np.empty(X.shape[1])
+    for j in range(X.shape[1]):
+        low = high = X[0, j]
+        for i in range(len(X)):
+            if X[i, j] < low or X[i, j] > high:
+                low, high = min(low, X[i, j]), max(high, X[i, j])
+        ranges[j] = high - low
+    return ranges
 
 
 def read_directions(start: Any, d: int) -> Array:

@@ -1,10 +1,11 @@
-"""Small matrix products for compiled code, in the CPU's vector instructions.
+"""Products of matrices with few rows, in the CPU's vector instructions and within its cache.
 
-They are the inner loops of both index models. At these sizes a call to BLAS costs more than the work.
+They are the inner loops of both index models. For most of them a call to BLAS would cost more than the work.
 """
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -16,6 +17,8 @@ intrinsic: Any = extending.intrinsic  # its stubs count the typing context among
 
 # A kernel with these options may reorder a sum, and so vectorise it. Infinity and NaN keep their meaning.
 VECTORISED: dict[str, Any] = {"fastmath": {"reassoc", "contract"}}
+BLOCK = 544  # rows at a time, so that temporaries stay in the cache; a power of 2 would crowd its sets
+CACHED_NUMBERS = 15_000  # the size of a temporary that BLAS fills
 
 
 @intrinsic
@@ -78,3 +81,33 @@ def add_lower_products(out: Array, start: int, left: Array, right: Array) -> Non
             for row in range(j, last + 1):
                 for column in range(k, min(k3, row) + 1):
                     out[start + row, start + column] += sums[row - j][column - k]
+
+
+@kernel(**VECTORISED)
+def weighted_gram(rows: Array, weights: Array) -> Array:
+    """rows @ diag(weights) @ rows.T."""
+    m, n = rows.shape
+    gram = np.zeros((m, m))
+    for start in range(0, n, BLOCK):
+        w = weights[start : start + BLOCK]
+        plain, weighted = np.empty((m, len(w))), np.empty((m, len(w)))
+        for j in range(m):
+            row = rows[j][start : start + BLOCK]
+            for i in range(len(w)):
+                plain[j, i], weighted[j, i] = row[i], row[i] * w[i]
+        add_lower_products(gram, np.intp(0), weighted, plain)
+    for j in range(m):
+        for k in range(j):
+            gram[k, j] = gram[j, k]
+    return gram
+
+
+def cache_sized_slices(rows: Array) -> list[slice]:
+    """Slices of the columns. Getting memory for a product with all of them takes longer than the product."""
+    size = max(CACHED_NUMBERS // len(rows), BLOCK)
+    return [slice(start, start + size) for start in range(0, rows.shape[1], size)]
+
+
+def multiply_in_place(matrix: Array, rows: Array) -> None:
+    for part in cache_sized_slices(rows):
+        rows[:, part] = matrix @ rows[:, part]

@@ -68,14 +68,20 @@ def locate_evenly(x: Array, knots: Array) -> Location:
 
 
 @kernel(**VECTORISED)
-def evaluate(location: Location, basis: Array, coefficients: Array) -> tuple[Array, Array]:
-    """The spline B c and its slope."""
-    interval, offset = location
+def _cubics(basis: Array, coefficients: Array) -> Array:
+    """The spline B c, as one polynomial for each interval."""
     cubics = np.zeros((len(basis), 4))
     for k in range(len(basis)):
         for j in range(basis.shape[1]):
             for p in range(4):
                 cubics[k, p] += coefficients[k + j] * basis[k, j, p]
+    return cubics
+
+
+@kernel(**VECTORISED)
+def evaluate(location: Location, basis: Array, coefficients: Array) -> tuple[Array, Array]:
+    """The spline B c and its slope."""
+    (interval, offset), cubics = location, _cubics(basis, coefficients)
     values, slopes = np.empty(len(offset)), np.empty(len(offset))
     for i in range(len(offset)):
         t = offset[i]
@@ -84,6 +90,18 @@ def evaluate(location: Location, basis: Array, coefficients: Array) -> tuple[Arr
         outer = c1 + t * inner
         values[i], slopes[i] = c0 + t * outer, outer + t * (inner + t * c3)
     return values, slopes
+
+
+@kernel(**VECTORISED)
+def subtract_splines(rows: Array, location: Location, basis: Array, coefficients: Array) -> None:
+    """Subtract coefficients @ B' from rows of shape (m, n)."""
+    interval, offset = location
+    for row in range(len(rows)):
+        cubics = _cubics(basis, coefficients[row])
+        for i in range(len(offset)):
+            t = offset[i]
+            c0, c1, c2, c3 = _four(cubics, interval[i], 0)
+            rows[row, i] -= c0 + t * (c1 + t * (c2 + t * c3))
 
 
 @kernel
@@ -116,13 +134,14 @@ def quadratic_form(location: Location, basis: Array, matrix: Array) -> Array:
 
 
 @kernel(**VECTORISED)
-def project(location: Location, basis: Array, rows: Array) -> Array:
-    """The product rows @ B, for rows of shape (m, n)."""
+def project(location: Location, basis: Array, weights: Array, rows: Array) -> Array:
+    """The product rows @ diag(weights) @ B, for rows of shape (m, n)."""
     interval, offset = location
     m = len(rows)
     sums = np.zeros((len(basis) * m, 4))
     for i in range(len(offset)):
-        first, powers = interval[i] * m, _powers(offset[i])
+        first, w, t = interval[i] * m, weights[i], offset[i]
+        powers = w, w * t, w * t * t, w * t * t * t
         for row in range(m):
             add_outer(sums, first + row, (rows[row, i],), powers)
     order = basis.shape[1]
@@ -151,6 +170,37 @@ def add_normal_equations(
     for k in range(count):
         add_outer(moments, k, (1.0,), _four(moments, count + k, 0) + _four(moments, count + k, 4))
         add_outer(sums, k, (1.0,), _four(sums, count + k, 0))
+    add_from_moments(gram, right, start, basis, moments, sums)
+
+
+@kernel(**VECTORISED)
+def moments_of_sorted(ordered: Array, knots: Array, y: Array) -> tuple[Array, Array]:
+    """For each interval, the sums of t^0 to t^6 and those of y t^0 to y t^3, where x is in increasing order.
+
+    The rows of an interval are then neighbours, so these sums vectorise.
+    """
+    count, start = len(knots) - 1, 0
+    moments, sums = np.zeros((count, 8)), np.zeros((count, 4))
+    for k in range(count):
+        stop = np.searchsorted(ordered, knots[k + 1]) if k < count - 1 else len(ordered)
+        x, values, knot = ordered[start:stop], y[start:stop], knots[k]
+        m1 = m2 = m3 = m4 = m5 = m6 = s0 = s1 = s2 = s3 = 0.0
+        for i in range(len(x)):
+            _, t, t2, t3 = _powers(x[i] - knot)
+            m1, m2, m3, m4, m5, m6 = m1 + t, m2 + t2, m3 + t3, m4 + t2 * t2, m5 + t2 * t3, m6 + t3 * t3
+            s0, s1, s2, s3 = s0 + values[i], s1 + values[i] * t, s2 + values[i] * t2, s3 + values[i] * t3
+        add_outer(moments, k, (1.0,), (float(len(x)), m1, m2, m3, m4, m5, m6, 0.0))
+        add_outer(sums, k, (1.0,), (s0, s1, s2, s3))
+        start = stop
+    return moments, sums
+
+
+@kernel(**VECTORISED)
+def add_from_moments(
+    gram: Array, right: Array, start: int, basis: Array, moments: Array, sums: Array
+) -> None:
+    """``add_normal_equations``, from each interval's sums of the weights and of y, times powers of t."""
+    for k in range(len(basis)):
         for j in range(basis.shape[1]):
             right[start + k + j] += _times_spline(basis, k, j, _four(sums, k, 0))
             with_powers = (  # the weighted sums of B-spline j times 1, t, t^2 and t^3

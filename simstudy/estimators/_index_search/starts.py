@@ -15,7 +15,14 @@ from simstudy.estimators._index_search.descent import (
     index_of_rows,
     least_squares,
 )
-from simstudy.estimators._index_search.products import VECTORISED, add_outer, dot
+from simstudy.estimators._index_search.products import (
+    CACHED_NUMBERS,
+    VECTORISED,
+    add_outer,
+    dot,
+    multiply_in_place,
+    weighted_gram,
+)
 from simstudy.estimators._index_search.spline_sums import locate_evenly
 from simstudy.estimators._interface.inputs import Array
 from simstudy.estimators._numerics.jit import kernel
@@ -45,15 +52,32 @@ QUICK = Effort(rounds=2, candidates=8, descents=3, tolerance=2.0, max_steps=5, r
 
 def whiten(X: Array) -> tuple[Array, Array, float]:
     """Z (d, n) and W, where Z' = (X - mean) W has unit covariance; and X's least correlation eigenvalue."""
-    centred = X.T.copy()  # NumPy is slow at reducing down a narrow matrix
-    centred -= centred.sum(axis=1, keepdims=True) / len(X)
-    covariance = centred @ centred.T / len(X)
+    centred = _centred_columns(np.ascontiguousarray(X))  # one layout, so that it compiles once
+    covariance = weighted_gram(centred, np.full(len(X), 1 / len(X)))
     spread = np.sqrt(covariance.diagonal())
     variances, axes = np.linalg.eigh(covariance / spread / spread[:, None])
     # The symmetric root keeps each row of Z near its own column of X. The floor is for a subsample,
     # in which columns can be collinear.
     W = (axes / np.sqrt(np.maximum(variances, 1e-14))) @ axes.T / spread[:, None]
-    return W.T @ centred, W, variances[0]
+    multiply_in_place(W.T, centred)
+    return centred, W, variances[0]
+
+
+@kernel(**VECTORISED)
+def _centred_columns(X: Array) -> Array:
+    """(X - mean)'. NumPy is several times slower at this for a narrow matrix."""
+    n, d = X.shape
+    centred = np.empty((d, n))
+    for i in range(n):
+        for j in range(d):
+            centred[j, i] = X[i, j]
+    for j in range(d):
+        total = 0.0
+        for i in range(n):
+            total += centred[j, i]
+        for i in range(n):
+            centred[j, i] -= total / n
+    return centred
 
 
 def search_directions(Z: Array, v: Array, keep: int, effort: Effort) -> Array:
@@ -110,7 +134,7 @@ def beats_noise(before: float, after: float, *, n_rows: int, n_parameters: int) 
 
 def _moment_directions(Z: Array, v: Array) -> Array:
     """The eigenvectors of Z diag(v) Z' find symmetric links, and Z v finds monotone ones."""
-    curved = np.linalg.eigh((Z * v) @ Z.T)[1].T
+    curved = np.linalg.eigh(weighted_gram(Z, v))[1].T
     linear = Z @ v
     length = math.sqrt(linear @ linear)
     return np.concatenate([[linear / length], curved]) if length else curved
@@ -165,8 +189,11 @@ def _best_distinct(directions: Array, scores: Array, count: int, same_cosine: fl
 def _explained_by_histogram(Z: Array, v: Array, candidates: Array) -> Array:
     """For each candidate, the sum of squares that v's means in bins of the index explain."""
     explained, bins, sums = np.zeros(len(candidates)), np.empty(len(v), np.uint32), np.empty((_BINS, 2))
+    at_once, indexes = max(CACHED_NUMBERS // len(v), 1), np.empty((0, 0))
     for j in range(len(candidates)):
-        u = index_of_rows(Z, candidates[j], np.intp(0), len(v))
+        if j % at_once == 0:
+            indexes = np.dot(candidates[j : j + at_once], Z)
+        u = indexes[j % at_once]
         for i in range(len(v)):
             place = u[i] * (1 / _BIN_WIDTH) + _BINS / 2
             place = place if place > 0 else 0.0
@@ -199,7 +226,7 @@ def _descend_from_best(
     best = _best_distinct(candidates, explained, count, _SAME_COSINE)
     found, objectives, to_beat = np.empty((len(best), len(Z))), np.empty(len(best)), math.inf
     for j in range(len(best)):
-        direction, _, _, objectives[j], _ = gauss_newton(
+        direction, _, _, objectives[j], _, _ = gauss_newton(
             Z, v, candidates[best[j]], knots, v, loss, tolerance, max_steps, np.bool_(False), to_beat
         )
         if races:

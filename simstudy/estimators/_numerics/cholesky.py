@@ -5,8 +5,10 @@ import math
 from simstudy.estimators._numerics.arrays import Array
 from simstudy.estimators._numerics.jit import kernel
 
+_ANY_ORDER = {"reassoc", "contract"}  # lets a sum vectorise
 
-@kernel
+
+@kernel(fastmath=_ANY_ORDER)
 def factorise(matrix: Array) -> None:
     """Overwrite the lower triangle with L, where L L' = matrix. Only that triangle is read.
 
@@ -15,7 +17,7 @@ def factorise(matrix: Array) -> None:
     for j in range(len(matrix)):
         pivot = matrix[j, j]
         for k in range(j):
-            pivot -= matrix[j, k] ** 2
+            pivot -= matrix[j, k] * matrix[j, k]
         matrix[j, j] = math.sqrt(pivot) if pivot > 0 else math.inf
         reciprocal = 1 / matrix[j, j]
         for i in range(j + 1, len(matrix)):
@@ -25,7 +27,7 @@ def factorise(matrix: Array) -> None:
             matrix[i, j] = total * reciprocal
 
 
-@kernel
+@kernel(fastmath=_ANY_ORDER)
 def forward_solve(lower: Array, rows: Array) -> None:
     """Overwrite each row b with L^-1 b."""
     for j in range(len(lower)):

@@ -32,7 +32,7 @@ def with_min_angle(A: Array, min_sine: float) -> Array:
         return A
     left, _, right = np.linalg.svd(A, full_matrices=False)
     towards = moved(np.dot(left, right).ravel(), A.ravel(), -1.0).reshape(A.shape)
-    return _bisect(A, towards, min_sine)
+    return _move_to_constraint(A, towards, min_sine)
 
 
 @kernel
@@ -66,14 +66,21 @@ def _smallest_sine(A: Array) -> float:
 
 
 @kernel
-def _bisect(A: Array, to_orthonormal: Array, min_sine: float) -> Array:
-    low, high = 0.0, 1.0
-    for _ in range(40):
-        middle = (low + high) / 2
-        if _smallest_sine(stepped(A, to_orthonormal, middle)) >= min_sine:
-            high = middle
+def _move_to_constraint(A: Array, to_orthonormal: Array, min_sine: float) -> Array:
+    """The Illinois method of false position, which ends on the side where the constraint is met."""
+    low, high, last_move = 0.0, 1.0, 0
+    below, above = _smallest_sine(A) - min_sine, 1 - min_sine
+    for _ in range(60):
+        middle = low + (high - low) * below / (below - above)
+        excess = _smallest_sine(stepped(A, to_orthonormal, middle)) - min_sine
+        if excess >= -_ROUNDING:
+            if excess < 100 * _ROUNDING:
+                return stepped(A, to_orthonormal, middle)
+            high, above, below = middle, excess, below / 2 if last_move > 0 else below
+            last_move = 1
         else:
-            low = middle
+            low, below, above = middle, excess, above / 2 if last_move < 0 else above
+            last_move = -1
     return stepped(A, to_orthonormal, high)
 
 
@@ -101,19 +108,24 @@ def constrained_step(A: Array, system: Array, damping: float, min_sine: float) -
     moves = gradients.copy()
     solve(lower, moves)
 
-    # Hildreth's method: ascend the dual problem one multiplier at a time.
-    step, multipliers = moves[K], np.zeros(K)
+    # Hildreth's method: ascend the dual problem one multiplier at a time. reach[j, k] is how far the
+    # multiplier k moves sine j.
+    reach, shortfall, multipliers = np.dot(gradients, moves.T), np.empty(K), np.zeros(K)
+    for j in range(K):
+        shortfall[j] = min_sine - 1 / math.sqrt(inverse[j, j]) - reach[j, K]
     for _ in range(100):
         settled = True
         for j in range(K):
             if dot(gradients[j], gradients[j]) < _ROUNDING:  # at a right angle the sine is flat
                 continue
-            shortfall = min_sine - 1 / math.sqrt(inverse[j, j]) - dot(gradients[j], step)
-            reach = dot(gradients[j], moves[j])
-            change = max(shortfall / reach, -multipliers[j])
+            change = max(shortfall[j] / reach[j, j], -multipliers[j])
             multipliers[j] += change
-            step = moved(step, moves[j], change)
-            settled &= abs(change) * reach < 1e-10 * (1 - min_sine)
+            for k in range(K):
+                shortfall[k] -= change * reach[k, j]
+            settled &= abs(change) * reach[j, j] < 1e-10 * (1 - min_sine)
         if settled:
             break
+    step = moves[K]
+    for j in range(K):
+        step = moved(step, moves[j], multipliers[j])
     return step.reshape(A.shape)

@@ -19,7 +19,7 @@ from simstudy.estimators._index_search.inputs import (
 from simstudy.estimators._index_search.spline_sums import Spline
 from simstudy.estimators._interface.inputs import Array, Columns, require_full_rank, whole_number
 from simstudy.estimators.projection_pursuit.angles import smallest_angle, with_min_angle
-from simstudy.estimators.projection_pursuit.ball import Ball, read_ball, require_most_kept
+from simstudy.estimators.projection_pursuit.ball import Ball, Core, read_ball, require_most_kept
 from simstudy.estimators.projection_pursuit.refine import Problem, Space, Terms, spline_space
 from simstudy.estimators.projection_pursuit.result import ProjectionPursuitFit
 from simstudy.estimators.projection_pursuit.search import search_terms
@@ -71,7 +71,8 @@ def fit_projection_pursuit(
         The centre of the ball. ``centre=0, radius=1`` gives Chen's unit ball.
     radius : "enclose", float or array_like of shape (d,), default "enclose"
         The radius of the ball along each column. "enclose" is each column's standard deviation, times the
-        least factor that keeps every row.
+        least factor that keeps every row. If a few far rows stretch that ball, they are moved in before the
+        standard deviations are taken, and the knots divide only the part that holds the other rows.
     max_dropped : float, default 0.5
         The fit is refused if a larger share of the rows lies outside the ball.
     max_terms : int, default 3
@@ -173,7 +174,7 @@ def projection_pursuit_search(
                 f"n_terms={n_terms} exceeds the {d} columns of X: directions must be independent"
             )
 
-    ball = read_ball(covariates, centre, radius)
+    ball, core = read_ball(covariates, centre, radius)
     scaled, kept = ball.coordinates(covariates.values)
     require_most_kept(kept, max_dropped)
     inside, y_inside = scaled[kept], response.values[kept, 0]
@@ -187,9 +188,11 @@ def projection_pursuit_search(
 
     require_moderate(replace(response, values=y_inside[:, None]))
     location, scale = y_inside.mean(), y_inside.std()
-    columns, standard = np.ascontiguousarray(inside.T), (y_inside - location) / scale
+    columns, standard = np.subtract(inside.T, core.centre[:, None], order="C"), (y_inside - location) / scale
     starts = (
-        search_terms(columns, standard, _working_sine(min_angle), max_terms, all_wanted=n_terms is not None)
+        search_terms(
+            columns, standard, core, _working_sine(min_angle), max_terms, all_wanted=n_terms is not None
+        )
         if start is None
         else [start]
     )
@@ -198,6 +201,7 @@ def projection_pursuit_search(
         covariates=covariates,
         index=index,
         ball=ball,
+        core=core,
         kept=kept,
         X=columns,
         y=standard,
@@ -220,10 +224,12 @@ class ProjectionPursuitSearch:
         The rows' labels.
     ball : Ball
         The centre and radius of each column.
+    core : Core
+        The ``centre`` and ``radius``, in the ball's coordinates, of the part that the knots divide evenly.
     kept : ndarray of bool, of shape (n,)
         Which rows lie in the ball. There are m of them.
     X : ndarray of shape (d, m)
-        Those rows, in the ball's coordinates.
+        Those rows, in the ball's coordinates, less the core's centre.
     y : ndarray of shape (m,)
         Their response, less ``location`` and over ``scale``.
     location, scale : float
@@ -238,6 +244,7 @@ class ProjectionPursuitSearch:
     covariates: Columns
     index: Any
     ball: Ball
+    core: Core
     kept: NDArray[np.bool_]
     X: Array
     y: Array
@@ -291,7 +298,7 @@ class ProjectionPursuitSearch:
         return self._result(terms, problem.space, degree=degree, converged=converged, bic=bic)
 
     def _problem(self, degree: int, smoothing: float, n_intervals: int) -> Problem:
-        space = spline_space(degree, n_intervals, smoothing)
+        space = spline_space(degree, n_intervals, smoothing, self.core.radius)
         return Problem(self.X, self.y, space, _working_sine(self.min_angle))
 
     def _result(self, terms: Terms, space: Space, **facts: Any) -> ProjectionPursuitFit:
@@ -301,11 +308,12 @@ class ProjectionPursuitSearch:
             values = Spline(space.knots, space.basis, coefficients)(direction @ self.X)
             level, sign = values.mean(), conventional_sign(direction)
             # The knots are symmetric about 0, so reversing the coefficients mirrors the spline.
-            spline = Spline(space.knots.copy(), space.basis.copy(), coefficients[:: int(sign)] - level)
+            knots = space.knots + sign * direction @ self.core.centre
+            spline = Spline(knots, space.basis.copy(), coefficients[:: int(sign)] - level)
             ridges.append((values.var(), sign * direction, spline))
             intercept += level
         variances, directions, splines = zip(*sorted(ridges, key=lambda ridge: -ridge[0]), strict=True)
-        projections = np.array(directions) @ self.X
+        projections = np.array(directions) @ (self.X + self.core.centre[:, None])
         resid = np.full(len(self.kept), np.nan)
         resid[self.kept] = self.scale * terms.residuals
         return ProjectionPursuitFit(

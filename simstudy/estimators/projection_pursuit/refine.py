@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.estimators._index_search.descent import BLOCK, HOPE, index_of_rows
-from simstudy.estimators._index_search.products import VECTORISED, add_lower_products, dot
+from simstudy.estimators._index_search.descent import HOPE, index_of_rows, moved
+from simstudy.estimators._index_search.products import BLOCK, VECTORISED, add_lower_products, dot
 from simstudy.estimators._index_search.spline_sums import (
     add_cross_gram,
     add_normal_equations,
@@ -28,6 +28,7 @@ from simstudy.estimators.projection_pursuit.angles import constrained_step, step
 
 _RIDGE = 1e-8  # every term contains the constant, so B'B alone is singular
 _RETRIES = 10
+_NEAR_MINIMUM = 0.05  # a step that lowers Q by less than this share leaves the curvature nearly as it was
 
 
 class Space(NamedTuple):
@@ -39,12 +40,20 @@ class Space(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def spline_space(degree: int, n_intervals: int, smoothing: float) -> Space:
+def spline_space(degree: int, n_intervals: int, smoothing: float, core_radius: float) -> Space:
+    """Equal intervals of [-core_radius, core_radius], with the outer two stretched to -1 and 1."""
     padded = -1 + 2 * np.arange(-degree, n_intervals + degree + 1) / n_intervals
-    identity = np.eye(n_intervals + degree)
-    differences = np.diff(identity, 2, axis=0)
-    penalty = smoothing * differences.T @ differences + _RIDGE * identity
+    if core_radius < 1:
+        padded *= core_radius
+        padded[: degree + 1], padded[-degree - 1 :] = -1, 1
+    penalty = _penalty(n_intervals + degree, smoothing)
     return Space(padded[degree:-degree], polynomial_basis(padded, degree), penalty)
+
+
+@lru_cache(maxsize=64)
+def _penalty(size: int, smoothing: float) -> Array:
+    differences = np.diff(np.eye(size), 2, axis=0)
+    return smoothing * differences.T @ differences + _RIDGE * np.eye(size)
 
 
 class Terms(NamedTuple):
@@ -94,9 +103,10 @@ def _refine(
 ) -> tuple[Array, float, Array, Array, bool]:
     A = with_min_angle(start, min_sine)
     objective, c, residuals, slopes, location, lower = _linear_fit(X, y, A, knots, basis, penalty)
-    damping = 1e-4
-    for _ in range(max_steps):
-        system, size = _reduced_system(X, A, location, basis, slopes, residuals, lower)
+    damping, size, system, has_system = 1e-4, 0.0, np.empty((0, 0)), False
+    for steps in range(1, max_steps + 1):
+        if not has_system:
+            system, size = _reduced_system(X, A, location, basis, slopes, residuals, lower)
         for _ in range(_RETRIES):
             step = constrained_step(A, system, damping * size, min_sine)
             promised_fall = dot(step.ravel(), system[-1])
@@ -106,15 +116,60 @@ def _refine(
             trial = _linear_fit(X, y, new_A, knots, basis, penalty)
             if trial[0] < objective:
                 break
-            damping *= 10
+            # Twice the curvature along the step shortens it to about a third.
+            curvature = promised_fall / (dot(step.ravel(), step.ravel()) + 1e-300)
+            damping = max(4 * damping, damping + 2 * curvature / size)
         else:  # even a very short step down the gradient fails: a minimum
             return A, objective, c, residuals, True
-        fall = objective - trial[0]
-        A, damping = new_A, max(damping / 10, 1e-6)
+        fall, taken = objective - trial[0], moved(new_A.ravel(), A.ravel(), -1.0)
+        if fall > 0.3 * promised_fall:
+            damping = max(damping / 5, 1e-6)
+        A = new_A
         objective, c, residuals, slopes, location, lower = trial
         if fall < tolerance * objective:
             return A, objective, c, residuals, True
+        has_system = False
+        if fall < _NEAR_MINIMUM * objective and steps < max_steps:
+            has_system = _update_system(system, taken, _gradient(X, A, slopes, residuals))
     return A, objective, c, residuals, False
+
+
+@kernel(**VECTORISED)
+def _gradient(X: Array, A: Array, slopes: Array, residuals: Array) -> Array:
+    """r'F, as in ``_reduced_system``."""
+    (K, d), n = A.shape, len(residuals)
+    gradient, weights = np.empty(K * d), np.empty(n)
+    for j in range(K):
+        own = gradient[j * d : (j + 1) * d]
+        for i in range(n):
+            weights[i] = slopes[j, i] * residuals[i]
+        for m in range(d):
+            own[m] = dot(X[m], weights)
+        along = dot(own, A[j])
+        for m in range(d):
+            own[m] -= along * A[j, m]
+    return gradient
+
+
+@kernel
+def _update_system(system: Array, step: Array, gradient: Array) -> bool:
+    """The BFGS update of S after a step, unless the change in the gradient shows too little curvature.
+
+    It costs far less than a new S. It also learns the curvature that is due to the residuals, which S leaves
+    out, and without which a noisy fit crawls to its minimum.
+    """
+    change, expected = moved(system[-1], gradient, -1.0), np.empty(len(step))
+    for m in range(len(step)):
+        expected[m] = dot(system[m], step)
+    observed_curvature, expected_curvature = dot(step, change), dot(step, expected)
+    if not observed_curvature > 0.02 * expected_curvature > 0:
+        return False
+    for m in range(len(step)):
+        system[-1, m] = gradient[m]
+        gained, lost = change[m] / observed_curvature, expected[m] / expected_curvature
+        for k in range(len(step)):
+            system[m, k] += gained * change[k] - lost * expected[k]
+    return True
 
 
 @kernel(inline="always")
@@ -162,7 +217,7 @@ def _linear_fit(
 def _reduced_system(
     X: Array, A: Array, location: Location, basis: Array, slopes: Array, residuals: Array, lower: Array
 ) -> tuple[Array, float]:
-    """The lower triangle of S = F'F - F'B (B'B + P)^-1 B'F above the row r'F, and the mean of S's diagonal.
+    """S = F'F - F'B (B'B + P)^-1 B'F above the row r'F, and the mean of S's diagonal.
 
     For term j, F has the d columns s_j'(a_j'x) (x - (a_j'x) a_j).
     """
@@ -171,27 +226,32 @@ def _reduced_system(
     system, with_basis = np.zeros((K * d + 1, K * d)), np.zeros((K * d, K * size))
     for start in range(0, n, BLOCK):
         stop = min(start + BLOCK, n)
-        F, r = np.empty((K * d, stop - start)), residuals[start:stop]
+        F, ones = np.empty((K * d, stop - start)), np.ones(stop - start)
         for j in range(K):
             u, slope = index_of_rows(X, A[j], start, stop), slopes[j][start:stop]
             for m in range(d):
-                x, entry, column, gradient = X[m][start:stop], A[j, m], F[j * d + m], 0.0
+                x, entry, column = X[m][start:stop], A[j, m], F[j * d + m]
                 for i in range(len(u)):
                     column[i] = slope[i] * (x[i] - u[i] * entry)
-                    gradient += column[i] * r[i]
-                system[K * d, j * d + m] += gradient
         add_lower_products(system, np.intp(0), F, F)
         for j in range(K):
             interval, offset = _of_term(location, j, n)
-            block = project((interval[start:stop], offset[start:stop]), basis, F)
+            block = project((interval[start:stop], offset[start:stop]), basis, ones, F)
             for m in range(K * d):
                 for p in range(size):
                     with_basis[m, j * size + p] += block[m, p]
     forward_solve(lower, with_basis)
 
-    trace = 0.0
+    trace, gradient = 0.0, _gradient(X, A, slopes, residuals)
     for m in range(K * d):
+        system[K * d, m] = gradient[m]
         for k in range(m + 1):
-            system[m, k] -= dot(with_basis[m], with_basis[k])
+            system[k, m] = system[m, k] = system[m, k] - dot(with_basis[m], with_basis[k])
         trace += system[m, m]
-    return system, max(trace, 0.0) / (K * d) + 1e-12
+    mean_diagonal = max(trace, 0.0) / (K * d) + 1e-12
+    # F has no part along a_j itself. Once a_j has turned, that gap in S would let a step run away.
+    for j in range(K):
+        for m in range(d):
+            for k in range(d):
+                system[j * d + m, j * d + k] += mean_diagonal * A[j, m] * A[j, k]
+    return system, mean_diagonal

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.estimators._index_search.starts import QUICK, THOROUGH, beats_noise, search_directions, whiten
+from simstudy.estimators._index_search.tails import clip_tails
 from simstudy.estimators._interface.inputs import Array
+from simstudy.estimators.projection_pursuit.ball import Core
 from simstudy.estimators.projection_pursuit.refine import Problem, Terms, spline_space
 
 _DEGREE, _INTERVALS, _SMOOTHING = 3, 8, 1e-3
@@ -15,13 +17,15 @@ _FIRST_ROWS = 1000
 _SEED = 1991
 
 
-def search_terms(X: Array, y: Array, min_sine: float, most_terms: int, *, all_wanted: bool) -> list[Array]:
+def search_terms(
+    X: Array, y: Array, core: Core, min_sine: float, most_terms: int, *, all_wanted: bool
+) -> list[Array]:
     """Directions for 1, 2, ..., ``most_terms`` terms. X has shape (d, n).
 
     It uses a random subset of the rows, which grows until the newest term is clearly more than noise.
     Unless ``all_wanted``, the search is a quicker one, and ends at the first term that BIC would not keep.
     """
-    samples = _growing_samples(X, y, min_sine, is_quick=not all_wanted)
+    samples = _growing_samples(X, y, core, min_sine, is_quick=not all_wanted)
     sample = next(samples)
     found: list[Array] = []
     fewer = sample.refine(np.empty((0, len(X))))
@@ -94,11 +98,11 @@ class _Sample:
         return terms.objective < fewer.objective * math.exp(-((d + 3) * math.log(m) + from_noise) / m)
 
 
-def _growing_samples(X: Array, y: Array, min_sine: float, is_quick: bool) -> Iterator[_Sample]:
+def _growing_samples(X: Array, y: Array, core: Core, min_sine: float, is_quick: bool) -> Iterator[_Sample]:
     def sample(X: Array, y: Array) -> _Sample:
-        return _Sample(
-            Problem(X, y, spline_space(_DEGREE, _INTERVALS, _SMOOTHING), min_sine), *whiten(X.T)[:2], is_quick
-        )
+        Z, W, _ = whiten(X.T if core.is_whole_ball else clip_tails(X.T))
+        space = spline_space(_DEGREE, _INTERVALS, _SMOOTHING, core.radius)
+        return _Sample(Problem(X, y, space, min_sine), Z, W, is_quick)
 
     size = _FIRST_ROWS
     while size < len(y):

@@ -3,10 +3,10 @@
 import math
 import warnings
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from simstudy.estimators._index_search.descent import QUANTILE, Descent, Loss, descend, loss_terms
@@ -27,10 +27,12 @@ from simstudy.estimators._interface.inputs import (
     values_held_by,
     whole_number,
 )
+from simstudy.estimators._numerics.jit import kernel
 from simstudy.estimators._numerics.splines import clamped_basis, knots_of_sorted
 from simstudy.estimators.single_index.flat_link import FLAT_LEVEL, flat_link_pvalue
 from simstudy.estimators.single_index.inference import direction_covariances
-from simstudy.estimators.single_index.knots import robust_bic
+from simstudy.estimators.single_index.intervals import Slopes
+from simstudy.estimators.single_index.knots import choose_knots
 from simstudy.estimators.single_index.losses import read_loss
 from simstudy.estimators.single_index.pilot import (
     MAX_KNOTS,
@@ -38,11 +40,11 @@ from simstudy.estimators.single_index.pilot import (
     Pilot,
     clip_outliers,
     fit_pilot,
-    median,
+    median_of_sorted,
     most_knots,
 )
 from simstudy.estimators.single_index.result import SingleIndexFit
-from simstudy.estimators.single_index.start import find_start
+from simstudy.estimators.single_index.start import find_start, whitened_direction
 
 _WIDEST_GAP = 0.8  # as a share of the index's range
 
@@ -148,16 +150,17 @@ def single_index_search(y: Any, X: Any, *, start: Any = None) -> "SingleIndexSea
         require_full_rank(covariates)
     steps = discrete_steps(covariates.values)
     require_identified(covariates, steps > 0)
-    _check_ties(response.values[:, 0])
-    location = median(response.values[:, 0])
+    order = response.values[:, 0].argsort()
+    ordered = response.values[:, 0][order]
+    _check_ties(ordered)
+    location = median_of_sorted(ordered)
     centred = response.values[:, 0] - location
 
-    ranks = _ranks(centred)
+    ranks = _ranks(ordered, order)
     if start is None:
-        direction = find_start(covariates.values, Z, W, ranks, steps)
+        direction = find_start(covariates.values, Z, W, ranks, order, steps)
     else:
-        direction = np.linalg.solve(W, read_directions(np.ravel(start), d)[0])
-        direction /= np.linalg.norm(direction)
+        direction = whitened_direction(W, read_directions(np.ravel(start), d)[0])
     pilot = fit_pilot(Z, centred, direction)
     normal_scores = ndtri(ranks / n)
     normal_scores -= normal_scores.sum() / n
@@ -238,25 +241,21 @@ class SingleIndexSearch:
         pilot = self.pilot
         y, start = (self.response.values[:, 0] - self.location) / pilot.scale, pilot.fitted / pilot.scale
         if loss != "squared":
-            y = clip_outliers(y, start, 1.0)
-        ordered = np.sort(pilot.direction @ self.Z)
+            y = clip_outliers(y, start)
 
-        @cache
-        def rough_fit(count: int) -> Descent:
-            knots = knots_of_sorted(ordered, count)
-            return descend(self.Z, y, pilot.direction, knots, start, rho, tolerance=ROUGH, max_steps=max_iter)
+        def rough_fit(count: int, direction: Array, fitted: Array, tolerance: float) -> Descent:
+            knots = knots_of_sorted(pilot.ordered_index, count)
+            return descend(self.Z, y, direction, knots, fitted, rho, tolerance=tolerance, max_steps=max_iter)
 
         if n_knots is None:
-            bic = robust_bic(rough_fit, self.Z, y, rho, ordered, pilot.n_knots)
-            n_knots = min(bic, key=bic.__getitem__)
+            bic, n_knots, direction, fitted = choose_knots(rough_fit, self.Z, y, rho, pilot)
         else:
             bic, n_knots = {}, whole_number(n_knots, "n_knots", 0, MAX_KNOTS)
             _require_rows(n, d, n_knots)
-        rough = rough_fit(n_knots)
-        knots = knots_of_sorted(np.sort(rough.direction @ self.Z), n_knots)
-        final = descend(
-            self.Z, y, rough.direction, knots, rough.fitted, rho, tolerance=1e-6, max_steps=max_iter
-        )
+            rough = rough_fit(n_knots, pilot.direction, start, ROUGH)
+            direction, fitted = rough.direction, rough.fitted
+        knots = knots_of_sorted(np.sort(direction @ self.Z), n_knots)
+        final = descend(self.Z, y, direction, knots, fitted, rho, tolerance=1e-5, max_steps=max_iter)
         index = final.direction @ self.Z
         flat_pvalue = self._flat_pvalue(index, final.knots, rho[2])
         if flat_pvalue > FLAT_LEVEL:
@@ -307,8 +306,10 @@ class SingleIndexSearch:
         knots = x_beta.mean() + stretch * final.knots[increasing]
         coefficients = self.location + scale * final.coefficients[increasing]
 
-        to_beta = stretch * (self.W - np.outer(beta, beta @ self.W))
-        covariances, df = direction_covariances(self.Z, y, final, rho, to_beta)
+        to_slopes = stretch * self.W
+        whitened, df = direction_covariances(self.Z, y, final, rho, to_slopes)
+        to_beta = to_slopes - beta[:, None] * (beta @ to_slopes)
+        covariances = {kind: to_beta @ each @ to_beta.T for kind, each in whitened.items()}
         covariance = covariances[cov_type]
         if flat_pvalue > FLAT_LEVEL:
             covariance = np.full_like(covariance, np.nan)
@@ -317,6 +318,7 @@ class SingleIndexSearch:
                 "the direction is not identified: others fit exactly as well. X has too few distinct rows "
                 "for this many knots, or the link is flat in every row of some group"
             )
+        has_slopes = cov_type == "sandwich" and flat_pvalue <= FLAT_LEVEL
         return SingleIndexFit(
             coefficients=beta,
             covariance=covariance,
@@ -332,6 +334,7 @@ class SingleIndexSearch:
             covariances=covariances,
             response=self.response,
             covariates=self.covariates,
+            _slopes=Slopes(beta, whitened["sandwich"], to_slopes) if has_slopes else None,
             _x_beta=x_beta,
             _fitted=self.location + scale * final.fitted,
             _weights=loss_terms(y, final.fitted, rho)[3],
@@ -339,12 +342,11 @@ class SingleIndexSearch:
         )
 
 
-def _check_ties(y: Array) -> None:
+def _check_ties(ordered: Array) -> None:
     """Errors that are independent of X cannot pile y up at one value."""
-    ordered = np.sort(y)
-    if not len(common := values_held_by(ordered, max(math.ceil(len(y) / 4), 5))):
+    if not len(common := values_held_by(ordered, max(math.ceil(len(ordered) / 4), 5))):
         return
-    if len(majority := values_held_by(ordered, math.ceil(len(y) / 2))):
+    if len(majority := values_held_by(ordered, math.ceil(len(ordered) / 2))):
         raise ValueError(f"y has no robust scale: half or more of its values equal {majority[0]:g}")
     warnings.warn(
         f"a quarter or more of y's values equal {common[0]:g}. The model is for a continuous response, "
@@ -362,10 +364,13 @@ def _require_rows(n: int, d: int, n_knots: int) -> None:
         )
 
 
-def _ranks(values: Array) -> Array:
+@kernel
+def _ranks(ordered: Array, order: NDArray[np.intp]) -> Array:
     """Ties share their mean rank, so the order of the rows does not matter."""
-    order = values.argsort()
-    ordered, ranks = values[order], np.empty(len(values))
-    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
-    ranks[order] = np.repeat((edges[:-1] + edges[1:]) / 2, edges[1:] - edges[:-1])
+    ranks, start = np.empty(len(order)), 0
+    for stop in range(1, len(order) + 1):
+        if stop == len(order) or ordered[stop] != ordered[start]:
+            for i in range(start, stop):
+                ranks[order[i]] = (start + stop) / 2
+            start = stop
     return ranks

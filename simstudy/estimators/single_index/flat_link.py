@@ -15,10 +15,12 @@ import math
 
 from scipy.special import betainc
 
-from simstudy.estimators._index_search.descent import spline_regression
+from simstudy.estimators._index_search.descent import sorted_regression
 from simstudy.estimators._index_search.products import VECTORISED, dot
+from simstudy.estimators._index_search.spline_sums import evaluate
 from simstudy.estimators._interface.inputs import Array
 from simstudy.estimators._numerics.jit import kernel
+from simstudy.estimators._numerics.splines import clamped_basis, locate
 
 FLAT_LEVEL = 0.05
 
@@ -31,9 +33,10 @@ def flat_link_pvalue(response: Array, index: Array, knots: Array, d: int) -> flo
     """
     order = index.argsort()
     response, index = response[order], index[order]
-    curve, size, steepness = spline_regression(index, knots, response)
+    coefficients, size, steepness = sorted_regression(index, knots, response)
     if not size > 0:
         return 1.0
+    curve, _ = evaluate(locate(index, knots), clamped_basis(knots, 3), coefficients)
     n_knots = len(knots) - 2
     line = _tube_probability(response, index, roughness=1.0, k=1, d=d)
     spline = _tube_probability(response, curve, roughness=max(steepness / size, 1.0), k=n_knots + 3, d=d)

@@ -14,13 +14,15 @@ ROUGH = 0.05  # the tolerance of a fit that only starts another or enters BIC, i
 _MEDIAN_LOSS: Loss = (QUANTILE, 0.1, 0.5)
 _SMALLEST_SCALE = 1e-6  # as a share of y's, for data without noise
 _FAR = 1e6
-_MANY_ROWS = 2000
+_MAD_TO_SD = 1.4826  # under a normal law
+MANY_ROWS = 2000
 
 
 class Pilot(NamedTuple):
-    """``direction`` is whitened; ``fitted`` and ``scale`` are in the units of y."""
+    """The direction is whitened, and its index sorted. ``fitted`` and ``scale`` are in the units of y."""
 
     direction: Array
+    ordered_index: Array
     fitted: Array
     scale: float
     n_knots: int
@@ -29,33 +31,39 @@ class Pilot(NamedTuple):
 def fit_pilot(Z: Array, y: Array, direction: Array) -> Pilot:
     """Median regression of y, whose own median is 0, from a direction."""
     d, n = Z.shape
-    spread = _madn(y)
+    spread = _MAD_TO_SD * median(np.abs(y))
+    # The scale is an average over the rows, so the more there are, the less a given misfit matters.
+    tolerance = n / 1000 if n >= MANY_ROWS else ROUGH
 
     def refit(old: Pilot, n_knots: int, hold: bool = False) -> Pilot:
-        knots = knots_of_sorted(np.sort(old.direction @ Z), n_knots)
-        target, start = clip_outliers(y, old.fitted, old.scale) / old.scale, old.fitted / old.scale
+        knots = knots_of_sorted(old.ordered_index, n_knots)
+        start = old.fitted / old.scale
         new = descend(
             Z,
-            target,
+            clip_outliers(y / old.scale, start),
             old.direction,
             knots,
             start,
             _MEDIAN_LOSS,
-            tolerance=ROUGH,
+            tolerance=tolerance,
             max_steps=50,
             hold_direction=hold,
         )
+        ordered = old.ordered_index if hold else np.sort(new.direction @ Z)
         fitted = new.fitted * old.scale
         scale = _madn(y - fitted) / (1 - n_parameters(knots, d) / n)
-        return Pilot(new.direction, fitted, max(scale, _SMALLEST_SCALE * spread), n_knots)
+        return Pilot(new.direction, ordered, fitted, max(scale, _SMALLEST_SCALE * spread), n_knots)
 
     usual = usual_knots(d, n)
-    # Among many rows, outliers of a bounded size cannot bend a spline. So y itself is a safe start.
-    start = y.clip(-3 * spread, 3 * spread) if n >= _MANY_ROWS else np.zeros(n)
-    first = refit(Pilot(direction, start, spread, usual), usual, hold=True)
-    pilot = refit(first, usual)
-    if n < _MANY_ROWS or pilot.scale < 0.98 * first.scale:
-        pilot = refit(pilot, usual)
+    flat = Pilot(direction, np.sort(direction @ Z), np.zeros(n), spread, usual)
+    if n < MANY_ROWS:
+        pilot = refit(refit(refit(flat, usual, hold=True), usual), usual)
+    else:
+        # Among many rows, outliers of a bounded size cannot bend a spline. So y itself is a safe start.
+        pilot = refit(flat._replace(fitted=y.clip(-3 * spread, 3 * spread)), usual)
+        # That fit placed its knots along the old direction, and smoothed the loss on the scale of y.
+        if pilot.direction @ direction < 0.999 or pilot.scale < spread / 4:
+            pilot = refit(pilot, usual)
 
     # Too stiff a pilot would pass its misfit off as noise, and BIC would then choose too few knots.
     richer = pilot
@@ -71,7 +79,7 @@ def _is_too_stiff(pilot: Pilot, Z: Array, y: Array) -> bool:
     order = (pilot.direction @ Z).argsort()
     y, residuals = y[order], (y - pilot.fitted)[order]
     differences = (residuals[1:] - residuals[:-1])[y[1:] != y[:-1]]  # rounding or a repeated row makes ties
-    return 1.4826 * median(np.abs(differences)) < 0.7 * math.sqrt(2) * pilot.scale
+    return _MAD_TO_SD * median(np.abs(differences)) < 0.7 * math.sqrt(2) * pilot.scale
 
 
 def n_parameters(knots: Array, d: int) -> int:
@@ -87,20 +95,23 @@ def most_knots(n: int, d: int) -> int:
     return min((n - 1) // 2 - 3 - d, MAX_KNOTS)
 
 
-def clip_outliers(y: Array, fitted: Array, scale: float) -> Array:
-    """y within a million scales of the fit.
+def clip_outliers(y: Array, fitted: Array) -> Array:
+    """y within a million of the fit, where both are in units of the scale.
 
     A robust psi is constant that far out, so the estimate stays the same. But a code such as 1e30 would
     leave sum rho no digits in which to fall.
     """
-    return np.minimum(np.maximum(y, fitted - _FAR * scale), fitted + _FAR * scale)
+    return np.minimum(np.maximum(y, fitted - _FAR), fitted + _FAR)
 
 
 def median(values: Array) -> float:
-    ordered = np.sort(values)  # several times as fast as np.median on a small sample
-    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+    return median_of_sorted(np.sort(values))  # several times as fast as np.median on a small sample
+
+
+def median_of_sorted(ordered: Array) -> float:
+    return (ordered.item((len(ordered) - 1) // 2) + ordered.item(len(ordered) // 2)) / 2
 
 
 def _madn(values: Array) -> float:
     """The median absolute deviation, scaled to estimate a normal law's standard deviation."""
-    return 1.4826 * median(np.abs(values - median(values)))
+    return _MAD_TO_SD * median(np.abs(values - median(values)))

@@ -7,9 +7,10 @@ import numpy as np
 
 from simstudy.estimators._index_search.results import IndexFit, Mask
 from simstudy.estimators._index_search.spline_sums import Spline
-from simstudy.estimators._interface.fits import Summary, WaldFit, labelled, summary_text
+from simstudy.estimators._interface.fits import Summary, WaldFit, half_width, labelled, summary_text
 from simstudy.estimators._interface.inputs import Array
 from simstudy.estimators.single_index.flat_link import FLAT_LEVEL
+from simstudy.estimators.single_index.intervals import Slopes
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -20,7 +21,8 @@ class SingleIndexFit(WaldFit, IndexFit):
     ----------
     params, bse, tvalues, pvalues : ndarray or Series of shape (d,)
         The direction beta, with length 1 and its largest entry positive, and its inference.
-        That is NaN where ``flat_pvalue`` is over 0.05.
+        That is NaN where ``flat_pvalue`` is over 0.05. Under the sandwich, ``tvalues`` and ``pvalues`` do
+        not depend on the columns' units, so a t is not exactly ``params / bse``.
     flat_pvalue : float
         The p-value of the hypothesis that the link is flat. It allows for the search over directions.
     df : ndarray of shape (d,), or None
@@ -62,6 +64,7 @@ class SingleIndexFit(WaldFit, IndexFit):
     flat_pvalue: float
     cov_type: str
     covariances: dict[str, Array]
+    _slopes: Slopes | None  # None where inference is the paper's, or is withheld
     _x_beta: Array
     _weights: Array
 
@@ -87,6 +90,42 @@ class SingleIndexFit(WaldFit, IndexFit):
     def weights(self) -> Any:
         """Each row's weight in the last reweighted least-squares step. Outliers have small ones."""
         return labelled(self._weights, self.index)
+
+    @property
+    def tvalues(self) -> Any:
+        """For each coefficient, the statistic that tests whether it is zero."""
+        return super().tvalues if self._slopes is None else self._by_name(self._slopes.tvalues())
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """Confidence intervals for the coefficients.
+
+        Under the sandwich they are Fieller's, which allow for the unit length of beta. They lie within
+        [-1, 1], need not be symmetric, and exclude 0 where the p-value is under ``alpha``. Under the model
+        covariance they are Wald's, as in the paper.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            The intervals have the level 1 - alpha.
+
+        Returns
+        -------
+        ndarray or DataFrame of shape (d, 2)
+            The lower and upper limits, one row a coefficient.
+
+        Examples
+        --------
+        >>> from simstudy.estimators import fit_single_index
+        >>> rng = np.random.default_rng(1)
+        >>> X = rng.uniform(-1, 1, (200, 2))
+        >>> fit = fit_single_index((X @ [0.6, 0.8]) ** 2 + 0.1 * rng.normal(size=200), X)
+        >>> fit.conf_int().round(1)
+        array([[0.6, 0.6],
+               [0.8, 0.8]])
+        """
+        if self._slopes is None:
+            return super().conf_int(alpha)
+        return self._by_name(self._slopes.intervals(half_width(1.0, alpha, self.df)))
 
     def _evaluate(self, X: Array) -> tuple[Array, Mask]:
         x_beta, low, high = X @ self.coefficients, self._x_beta.min(), self._x_beta.max()

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simstudy.estimators._index_search.descent import LEAST_SQUARES, descend
+from simstudy.estimators._index_search.identification import discrete_steps
 from simstudy.estimators._index_search.starts import (
     QUICK,
     THOROUGH,
@@ -19,7 +20,9 @@ from simstudy.estimators._index_search.starts import (
     improve_direction,
     search_directions,
     standardised,
+    whiten,
 )
+from simstudy.estimators._index_search.tails import clip_tails, has_long_tails
 from simstudy.estimators._interface.inputs import Array
 from simstudy.estimators._numerics.splines import knots_of_sorted
 from simstudy.estimators.single_index.pilot import ROUGH, most_knots, usual_knots
@@ -27,17 +30,36 @@ from simstudy.estimators.single_index.pilot import ROUGH, most_knots, usual_knot
 _FIRST_ROWS, _FIRST_ROWS_A_COLUMN = 1000, 50
 _FIRST_EFFORT = QUICK._replace(rounds=1)
 _BLUR = 0.45  # the noise's standard deviation, in steps between a column's values
-_SHIFTS = 100  # tried for each discrete column
+_SHIFTS = 100  # tried for each discrete column, or for each of two if there are more
 _REACH = 3.0  # the largest shift a step, in standard deviations of the continuous part of the index
 _CLEAR_LEAD = 6  # in parameters' worth of BIC
+_SAME_COSINE = 0.999  # of directions whose descents would end in one place
 _SEED = 2014
 
 
-def find_start(X: Array, Z: Array, W: Array, ranks: Array, steps: Array) -> Array:
-    """A whitened direction along which the ranks of y vary. ``steps`` is 0 for a continuous column.
+def find_start(X: Array, Z: Array, W: Array, ranks: Array, order: NDArray[np.intp], steps: Array) -> Array:
+    """A whitened direction along which the ranks of y vary.
 
-    A large sample is first searched on a subset of its rows. That is enough if the direction found there
-    fits all the rows clearly better than it could fit noise.
+    ``order`` sorts the ranks, and ``steps`` is 0 for a continuous column.
+    """
+    if has_long_tails(Z) and ((clipped := clip_tails(X)) != X).any():
+        clipped_Z, clipped_W, _ = whiten(clipped)
+        found = _search_growing_subsets(clipped, clipped_Z, clipped_W, ranks, order, discrete_steps(clipped))
+        return whitened_direction(W, clipped_W @ found)
+    return _search_growing_subsets(X, Z, W, ranks, order, steps)
+
+
+def whitened_direction(W: Array, slopes: Array) -> Array:
+    direction = np.linalg.solve(W, slopes)
+    return direction / np.linalg.norm(direction)
+
+
+def _search_growing_subsets(
+    X: Array, Z: Array, W: Array, ranks: Array, order: NDArray[np.intp], steps: Array
+) -> Array:
+    """A large sample is first searched on a subset of its rows.
+
+    That is enough if the direction found there fits all the rows clearly better than it could fit noise.
     """
 
     def search(rows: NDArray[np.intp] | slice, effort: Effort) -> Array:
@@ -52,7 +74,7 @@ def find_start(X: Array, Z: Array, W: Array, ranks: Array, steps: Array) -> Arra
     effort = _FIRST_EFFORT
     while 2 * size <= n:
         # Rows at evenly spaced ranks stand for the sample, whatever its order.
-        rows = ranks.argsort()[(2 * np.arange(size) + 1) * n // (2 * size)]
+        rows = order[(2 * np.arange(size) + 1) * n // (2 * size)]
         direction, is_clear = improve_direction(Z, ranks, search(rows, effort))
         if is_clear:
             return direction
@@ -74,12 +96,17 @@ def _discrete_candidates(
     (blurred,) = search_directions(Z + W.T @ noise.T, ranks, 1, effort)
     (plain,) = search_directions(Z, ranks, 1, QUICK)
 
-    candidates = []
+    candidates, n_discrete = [], int(np.count_nonzero(steps))
     for direction in (blurred, plain):
-        continuous = np.where(steps > 0, 0, W @ direction)
-        if spread := (X @ continuous).std():
-            shifts = rng.uniform(-_REACH, _REACH, (_SHIFTS * np.count_nonzero(steps), len(steps)))
-            candidates.append(continuous / spread + shifts / np.where(steps > 0, steps, np.inf))
+        slopes = W @ direction
+        if spread := (X @ np.where(steps > 0, 0, slopes)).std():
+            shape = (_SHIFTS * min(n_discrete, 2), len(steps))
+            shifts = rng.uniform(-_REACH, _REACH, shape) / np.where(steps > 0, steps, np.inf)
+            # A draw of many coefficients at once is never near right, so each changes about two, and any
+            # that is beyond the reach.
+            is_drawn = (steps > 0) & (rng.random(shape) < 2 / n_discrete)
+            is_far = np.abs(slopes * steps) > _REACH * spread
+            candidates.append(np.where(is_drawn | is_far, shifts, slopes / spread))
     if not candidates:
         return [blurred, plain]
     whitened = np.concatenate(candidates) @ np.linalg.inv(W).T
@@ -121,7 +148,9 @@ def _best_by_bic(Z: Array, ranks: Array, directions: list[Array]) -> Array:
         return to_beat
 
     best, best_bic = directions[0], least_bic(directions[0], math.inf) - _CLEAR_LEAD * math.log(n)
-    for rival in directions[1:]:
+    for place, rival in enumerate(directions[1:], start=1):
+        if any(abs(rival @ earlier) > _SAME_COSINE for earlier in directions[:place]):
+            continue
         if (bic := least_bic(rival, best_bic)) < best_bic:
             best, best_bic = rival, bic
     return best
