@@ -32,12 +32,16 @@ def solve(options: Namespace) -> None:
         rows.append(
             [*(level_text(row[key]) for key in keys), *answer, f"{row['n_ok']:,}", f"{row['n_failed']:,}"]
         )
-    print(f"Where {found.attrs['measure']} is {found.attrs['target']:g}\n\n{aligned(rows)}")
+    question = f"Where {found.attrs['measure']} is {found.attrs['target']:g}"
+    if level := found.attrs.get("level"):
+        question += f", with tests at {100 * (1 - level):.4g}% and intervals at {100 * level:.4g}%"
+    print(f"{question}\n\n{aligned(rows)}")
 
     if out := configured.config.get("out"):
         folder = Path(out).expanduser() / "solve"
         text = (
-            frame.map(spreadsheet_text)
+            frame.assign(**{f"solved_{name}": value for name, value in found.attrs.items()})
+            .map(spreadsheet_text)
             .rename(columns=spreadsheet_text)
             .to_csv(index=False, lineterminator="\n")
         )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,9 @@ from simstudy.report.figures.kinds.rate import is_size
 from simstudy.report.figures.layout import by_interest
 from simstudy.report.figures.replications import has_p_values
 from simstudy.report.requests import Request
+from simstudy.report.table_style import TableStyle
 from simstudy.report.tables.choosing import FEW_ESTIMANDS, has_values, is_about_tests
+from simstudy.report.tables.table import TERMINAL
 from simstudy.report.view import View, view_of
 from simstudy.results.grids import Grids
 
@@ -27,8 +29,16 @@ _Named = tuple[list[str], dict[str, Any]]
 def automatic_tables(grids: Grids) -> dict[str, Request]:
     """The first leads with the losses. Beside losses, many estimands get a table of their own."""
     best = None if len(grids.manifest.variants) > _FEW_VARIANTS else False
+    summary, variants = grids.shared_summary(), len(grids.manifest.variants)
+    labels = summary.estimand.values.tolist()
+    # Tests alone have few measures, so they fit side by side where a row for each would not fit the screen.
+    is_long = len(grids.manifest.scenarios) * variants * len(labels) > TERMINAL[0]
+    is_wide = is_long and 1 < variants <= _FEW_VARIANTS and np.isnan(summary.mean_estimate.values).all()
     tables = {"summary": Request("table", best=best, title="Performance measures")}
-    labels = grids.shared_summary().estimand.values.tolist()
+    if is_wide:
+        tables["summary"] = replace(
+            tables["summary"], places={"columns": ["variant"]}, style=TableStyle(before_measures=[])
+        )
     estimands = [label for label in labels if label not in grids.manifest.losses]
     if FEW_ESTIMANDS < len(estimands) < len(labels):
         title = "Performance measures of each estimand"

@@ -129,3 +129,15 @@ def test_a_factor_without_effect_explains_only_noise(many):
     for term in ("simulation", "simulation:method"):
         assert table.share[term] / table.noise[term] == pytest.approx(1, abs=0.25)
     assert table.noise["simulation"] > 5 * table.noise["simulation:method"]  # the methods share their data
+
+
+def test_a_long_table_of_pure_tests_has_them_side_by_side_and_the_truest_size_in_bold():
+    def draw(rng, n, d):
+        return rng.uniform() / (1 + d)
+
+    tests = {"exact": lambda p: ss.Estimate(p=p), "liberal": lambda p: ss.Estimate(p=p / 4)}
+    study = ss.Study(draw, {"n": range(11), "d": [0, 2]}, estimators=tests, null_scenario={"d": 0})
+    results = ss.run(study, 200, backend="serial")
+    assert results.table().row_count == 22 and "Left out" not in str(results.table())
+    table = results.table("rejection_rate", where={"n": 0}, columns="estimator", bold="best")
+    assert [[entry.is_bold for entry in column.entries] for column in table.values] == [[1, 0], [0, 1]]

@@ -94,6 +94,17 @@ def test_adjusted_power_and_a_loss():
     assert_near(solve(study, measure="size", target=4, where={"d": 0.5}, reps=1000), 64)
 
 
+def test_the_null_scenario_is_left_out_and_the_question_is_recorded(capsys):
+    study = z_study(factors={"n": [10], "d": [0, 0.5]}, null_scenario={"d": 0})
+    found = solve(study, reps=1000, level=0.99)
+    assert found.d.values.tolist() == [0.5] and "No answer" not in capsys.readouterr().err
+    assert found.attrs == {"factor": "n", "measure": "rejection_rate", "target": 0.8, "level": 0.99}
+    with pytest.raises(ss.StudyError, match="add it to the study's factors"):
+        solve(study, where={"d": 0.4})
+    with pytest.raises(ss.StudyError, match="the null scenario is absent"):
+        solve(z_study(null_scenario={"d": 0}), measure="adjusted_power")
+
+
 def test_a_second_call_resumes_and_workers_give_the_same_answer(tmp_path):
     study = z_study(factors={"n": [10], "d": [0.5]})
     first = solve(study, out=tmp_path, reps=40_000)

@@ -47,6 +47,7 @@ class Rounds:
     options: Options
     progress: bool
     store: Store
+    level_used: float = 0.95  # by default, that of the estimators' own intervals
     _settled: Validity | None = None
 
     def run(self, counts: Mapping[Wanted, int]) -> dict[tuple[Wanted, str], Observation]:
@@ -102,6 +103,7 @@ class Rounds:
     ) -> Iterable[tuple[tuple[Wanted, str], Observation]]:
         results.require_ordered_limits()
         summary, axes = results.shared_summary(level=self.level), Axes(results.manifest)
+        self.level_used = summary.attrs["level"]
         names = (
             self.measure,
             f"{self.measure}_mcse",

@@ -20,6 +20,7 @@ from simstudy.engine.backends.local import KeptWorkers
 from simstudy.measures.builtin import info_measure, measures_with
 from simstudy.measures.record import Measure
 from simstudy.results.axes import ScenarioAxes
+from simstudy.results.contrasts.null_scenarios import null_levels
 from simstudy.results.picking import matching, pick_scenarios
 from simstudy.store.store import Store
 from simstudy.study.design import (
@@ -31,6 +32,7 @@ from simstudy.study.design import (
     lies_along_scenarios,
 )
 from simstudy.study.errors import StudyError, confidence_level, number, require_known, unknown, whole_number
+from simstudy.study.levels import Key
 from simstudy.study.notices import tell
 from simstudy.study.study import Study
 
@@ -104,7 +106,7 @@ def solve(
     xarray.Dataset
         ``value``, its Monte Carlo error ``value_mcse``, and its 95% limits ``lower`` and ``upper``, by the
         other factors, ``variant`` and, if there are several, ``estimand``. Where a search has no answer they
-        are NaN, and ``note`` says why.
+        are NaN, and ``note`` says why. The attributes record the question.
 
     Raises
     ------
@@ -128,8 +130,9 @@ def answer(study: Study, question: Question, settings: Settings) -> xr.Dataset:
     options, seed = read_options(study, settings), whole_number("seed", settings.seed, 0)
     record, where = _read_measure(study, question)
     template = _first_search(study, question, record, whole_number("reps", settings.reps, _FEWEST_REPS))
-    study = _study_for(study, question, record)
-    combinations, axes = _combinations(study, question.factor, where)
+    null = _null_to_leave_out(study, question, record)
+    study = _study_for(study, question, record, null)
+    combinations, axes = _combinations(study, question.factor, where, null)
     level = None if question.level is None else confidence_level(question.level)
     store = Store(None if settings.out is None else Path(settings.out).expanduser().absolute() / "solve")
     workers = KeptWorkers(options.choice.local_workers)
@@ -152,6 +155,7 @@ def answer(study: Study, question: Question, settings: Settings) -> xr.Dataset:
     for note in notes[:10]:
         tell(f"No answer for {note}.")
     attrs = {"factor": question.factor, "measure": question.measure, "target": template.target}
+    attrs |= {"level": rounds.level_used} if record.level_of else {}
     return _as_grid(axes, searches, outcomes).assign_attrs(attrs)
 
 
@@ -194,12 +198,24 @@ def _first_search(study: Study, question: Question, record: Measure, budget: int
     return Search(question.factor, low, high, is_whole, record, target, budget)
 
 
-def _study_for(study: Study, question: Question, record: Measure) -> Study:
+def _null_to_leave_out(study: Study, question: Question, record: Measure) -> dict[str, Key]:
+    """A test has no power to solve for at the null. But its size can be asked for there, with ``where``."""
+    given = study.null_scenario
+    if not given or record.level_of != "tests" or question.factor in given:
+        return {}
+    if record.name == "adjusted_power":
+        return null_levels(study.levels, given)
+    is_varied = all(len(study.levels.get(name, ())) > 1 and name not in question.where for name in given)
+    is_there = is_varied and all(matching(name, key, study.levels[name]) for name, key in given.items())
+    return null_levels(study.levels, given) if is_there else {}
+
+
+def _study_for(study: Study, question: Question, record: Measure, null: dict[str, Key]) -> Study:
     """Without what the searches do not need, or what names the study's own levels of the factor."""
     return dataclasses.replace(
         study,
         measures={name: function for name, function in study.measures.items() if name == record.name},
-        null_scenario=study.null_scenario if record.name == "adjusted_power" else None,
+        null_scenario=null if record.name == "adjusted_power" else None,
         reference=study.reference if record.ratio_of else None,
         # Levels that shared their data would not average out each other's noise.
         common_random_numbers=[name for name in study.model.common_random_numbers if name != question.factor],
@@ -210,13 +226,21 @@ def _study_for(study: Study, question: Question, record: Measure) -> Study:
     )
 
 
-def _combinations(study: Study, factor: str, where: Mapping[str, Any]) -> tuple[list[Setting], ScenarioAxes]:
+def _combinations(
+    study: Study, factor: str, where: Mapping[str, Any], null: Mapping[str, Key]
+) -> tuple[list[Setting], ScenarioAxes]:
     """The settings of the other factors, and the dimensions that they lie along."""
     others = [name for name in study.levels if name != factor]
     require_known("name in where:", where, [*others, "variant", "estimand"])
     settings = (Setting({name: x.levels[name] for name in others}) for x in study.model.scenarios)
     combinations = list({setting.identity: setting for setting in settings}.values())
-    if null := study.null_scenario:
+    for name in others:
+        for key in as_list(where.get(name, [])):
+            if not matching(name, key, study.levels[name]):
+                raise StudyError(
+                    f"where has {name}={key}, which the study lacks; add it to the study's factors"
+                )
+    if null:
         combinations = [x for x in combinations if any(x.keys[name] != key for name, key in null.items())]
 
     def axes_of(some: list[Setting]) -> ScenarioAxes:

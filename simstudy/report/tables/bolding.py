@@ -8,6 +8,7 @@ import pandas as pd
 from simstudy.report.sources import summary_options
 from simstudy.report.tables.choosing import is_wild, null_values
 from simstudy.report.view import View
+from simstudy.results.contrasts.null_scenarios import null_levels
 from simstudy.results.contrasts.paired import CellKey
 from simstudy.study.notices import tell
 
@@ -66,13 +67,24 @@ def _rule(view: View, measure: str, key: str) -> tuple[np.ndarray, str] | None:
         return np.full(len(view), best), f"nearest {best * scale:.6g}"
     if best == "lower":
         return np.full(len(view), -np.inf), "lowest"
-    is_null = view.values("truth") == null_values(view)
+    is_null = _is_under_the_null(view)
     if asked is not None or record.level_of != "tests" or not is_null.any():
         return np.full(len(view), np.inf), "highest"
     words = f"nearest {(1 - level) * scale:.6g}"
     return np.where(
         is_null, 1 - level, np.inf
     ), words if is_null.all() else f"highest, or under the null {words}"
+
+
+def _is_under_the_null(view: View) -> np.ndarray:
+    """A test without a truth has only the null scenario to show that."""
+    is_null = view.values("truth") == null_values(view)
+    manifest = view.grids.manifest
+    if given := view.request.null_scenario or manifest.null_scenario:
+        null = null_levels(manifest.levels, given).items()
+        is_null_scenario = np.array([null <= scenario.keys.items() for scenario in manifest.scenarios])
+        is_null |= is_null_scenario[view.scenarios()] & np.isnan(view.values("truth"))
+    return is_null
 
 
 def _best_of_loss(view: View, loss: str) -> str | None:

@@ -20,19 +20,25 @@ from simstudy.study.levels import Key, identity
 
 
 def read_null_scenario(manifest: Manifest, given: Any) -> tuple[tuple[str, Key], ...]:
-    """The null's level of each factor that it names, as the run spells it. Each scenario must have one."""
+    """The null's levels, which each scenario must have a counterpart at."""
+    levels = tuple(null_levels(manifest.levels, given).items())
+    null_scenarios(manifest, levels)
+    return levels
+
+
+def null_levels(levels: Mapping[str, Sequence[Key]], given: Any) -> dict[str, Key]:
+    """The null's level of each factor that it names, as the study spells it."""
     if not isinstance(given, Mapping):
         raise StudyError(f"null_scenario must map factors to levels, as {{'delta': 0}}, not be {given!r:.80}")
-    require_known("factor in null_scenario:", given, manifest.levels)
-    levels = []
+    require_known("factor in null_scenario:", given, levels)
+    null = {}
     for name, key in given.items():
-        if not (found := matching(name, key, manifest.levels[name])):
+        if not (found := matching(name, key, levels[name])):
             raise StudyError(
-                f"the null scenario is absent: {unknown(f'level of {name}:', key, manifest.levels[name])}"
+                f"the null scenario is absent: {unknown(f'level of {name}:', key, levels[name])}"
             )
-        levels.append((name, manifest.levels[name][found[0]]))
-    null_scenarios(manifest, levels)
-    return tuple(levels)
+        null[name] = levels[name][found[0]]
+    return null
 
 
 def null_scenarios(manifest: Manifest, null: Sequence[tuple[str, Key]]) -> list[int]:
