@@ -10,7 +10,8 @@ about:
   dgp: >-
     Each case changes the design of the `nonignorable` study. Those that start with `right` change no form.
     The others make the errors skewed or heavy-tailed, let their spread or the counts' variance grow, or bend
-    responding in z by a sine, a parabola, a kink or a step.
+    responding in z by a sine, a parabola, a kink or a step. In the last four the curves say little, or the law of y
+    is wrong in a way that is not tested.
   estimands: The slopes b1 and b2, and the mean of y.
   methods: >-
     Both know the mechanism, and choose their knots by BIC. `default` tests the assumed forms and widens those
@@ -34,6 +35,8 @@ factors:
     heavy_tails: {<<: *gaussian, error: {_target_: simstudy.studies.error_laws.StudentT, df: 4}}
     unequal_spread: {<<: *gaussian, spread: [-0.3, 0.2]}
     overdispersed: {family: poisson, mechanism: probit, n: 1000, overdispersion: 0.15}
+    slightly_overdispersed: {family: poisson, mechanism: logistic, n: 1000, overdispersion: 0.06}
+    correlated_trials: {family: bernoulli, mechanism: logistic, n: 1000, trials: 5, correlation: 0.1, amplitude: 1.0, alpha: -0.5}
     sine: {<<: *gaussian, alpha: 0.0, response_curve: 1.0}
     sine_400: {<<: *gaussian, n: 400, alpha: 0.0, response_curve: 1.0}
     parabola: {<<: *gaussian, bend: parabola, response_curve: 1.0}
@@ -43,6 +46,10 @@ factors:
     parabola_counts: {family: poisson, mechanism: probit, n: 1000, bend: parabola, response_curve: 1.0}
     step_gamma: {family: gamma, mechanism: cloglog, n: 1000, bend: step, response_curve: 1.0}
     skewed_and_kink: {<<: *gaussian, error: *skewed, bend: kink, response_curve: -1.0}
+    shallow_binary: {family: bernoulli, mechanism: logistic, n: 500, amplitude: 0.5}
+    no_curves: {<<: *gaussian, n: 500, amplitude: 0.0}
+    lognormal: {family: gamma, mechanism: logistic, n: 1000, is_lognormal: true}
+    underdispersed: {family: poisson, mechanism: logistic, n: 1000, underdispersion: 0.3}
 truth: simstudy.studies.nonignorable.truth_of_means
 estimators:
   default: {fit: simstudy.studies.nonignorable.by_default, args: {widen: true}}

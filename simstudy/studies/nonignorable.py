@@ -69,7 +69,10 @@ class Population:
     """The constants above.
 
     ``error`` is the Gaussian family's error law, whose log scale has the slopes ``spread`` in (x1, eta).
-    ``shape`` is the gamma family's. ``overdispersion`` gives the Poisson family the variance mu + that mu^2.
+    ``shape`` is the gamma family's, and ``is_lognormal`` replaces that law with one of the same variance.
+    ``overdispersion`` gives the Poisson family the variance mu + that mu^2, and ``underdispersion`` takes
+    about that share of its variance away. With ``trials``, y counts Bernoulli trials that have this
+    ``correlation``.
     """
 
     family: str
@@ -86,7 +89,11 @@ class Population:
     error: Any = None
     spread: Sequence[float] = (0.0, 0.0)
     shape: float = 1.0
+    is_lognormal: bool = False
     overdispersion: float = 0.0
+    underdispersion: float = 0.0
+    trials: int | None = None
+    correlation: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,7 @@ class Data:
     mechanism: str
     complete_y: Array
     truths: dict[str, Any]
+    trials: int | None = None
 
 
 def _curves(z1: Array, z2: Array, amplitude: float, waves: float) -> tuple[Array, Array]:
@@ -122,9 +130,20 @@ def _draw_y(rng: np.random.Generator, population: Population, mean: Array, x1: A
         return mean + scale * population.error.rvs(size=len(mean), random_state=rng)
     if population.overdispersion:
         mean = rng.gamma(1 / population.overdispersion, mean * population.overdispersion)
+    if population.underdispersion:
+        trials = np.ceil(mean / population.underdispersion).astype(int)
+        return rng.binomial(trials, mean / trials).astype(float)
+    if population.correlation:
+        size = 1 / population.correlation - 1
+        mean = rng.beta(size * mean, size * (1 - mean))
+    if population.is_lognormal:
+        variance = math.log1p(1 / population.shape)
+        return mean * rng.lognormal(-variance / 2, math.sqrt(variance), len(mean))
     if population.family == "gamma":
         return rng.gamma(population.shape, mean / population.shape)
-    return (rng.poisson(mean) if population.family == "poisson" else rng.binomial(1, mean)).astype(float)
+    if population.family == "poisson":
+        return rng.poisson(mean).astype(float)
+    return rng.binomial(population.trials or 1, mean).astype(float)
 
 
 def draw(
@@ -176,12 +195,13 @@ def draw(
         "b1": at.beta[1],
         "b2": at.beta[2],
         "alpha": at.scale[mechanism] * at.alpha,
-        "mean": _mean_of_y(family, tuple(at.beta), at.amplitude, waves),
+        "mean": (at.trials or 1) * _mean_of_y(family, tuple(at.beta), at.amplitude, waves),
         # A fit centres its curves on its own sample.
         "g1": ss.Curve(on_grid[0] - g1.mean(), at=_AT),
         "g2": ss.Curve(on_grid[1] - g2.mean(), at=_AT),
     }
-    return Data(np.where(seen, y, np.nan), X, Z, family, mechanism, y, truths)
+    fitted_family = "binomial" if at.trials else family
+    return Data(np.where(seen, y, np.nan), X, Z, fitted_family, mechanism, y, truths, at.trials)
 
 
 def draw_case(
@@ -258,7 +278,7 @@ def ignorable(data: Data, n_knots: int | None) -> dict[str, Any]:
 def _quietly(fit: Callable[..., Any], y: Array, data: Data, **options: Any) -> Any:
     """The grid counts each flag and status, so their warnings would only repeat it."""
     with warnings.catch_warnings(action="ignore", category=model.IdentificationWarning):
-        return fit(y, data.X, data.Z, family=data.family, **options)
+        return fit(y, data.X, data.Z, family=data.family, trials=data.trials, **options)
 
 
 def _estimates(fit: model.OutcomeFit) -> dict[str, Any]:

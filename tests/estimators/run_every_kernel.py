@@ -67,7 +67,7 @@ def nonignorable(rng, n):
         ("gamma", rng.gamma(4, np.exp(eta) / 4), {}),
         ("poisson", rng.poisson(rng.gamma(2, np.exp(eta))), {}),
         ("negative_binomial", rng.poisson(rng.gamma(2, np.exp(eta))), {"size": 2}),
-        ("binomial", rng.binomial(20, 1 / (1 + np.exp(-eta))), {"trials": 20}),
+        ("binomial", rng.binomial(20, rng.beta(5 * np.exp(eta), 5)), {"trials": 20}),
         ("bernoulli", rng.binomial(1, 1 / (1 + np.exp(-eta))), {}),
     ]:
         is_seen = y / y.std() + 2 * np.cos(6 * z[:, 1]) > rng.logistic(size=n)

@@ -18,7 +18,7 @@ from simstudy.estimators.nonignorable.sample import read
 from simstudy.estimators.nonignorable.search.knots import Candidates, Solved, bic, by_bic, by_tracking
 from simstudy.estimators.nonignorable.search.scan import Model, build_model, hold, maxima, profile
 from simstudy.estimators.nonignorable.sensitivity import require_reachable
-from simstudy.estimators.nonignorable.widening.profile import Averaged, fit_with_bends
+from simstudy.estimators.nonignorable.widening.profile import Averaged, average_if_vague, fit_with_bends
 from simstudy.estimators.nonignorable.widening.selection import choose_forms
 
 
@@ -76,7 +76,8 @@ def fit_nonignorable(
     scan : bool, default True
         False runs Newton's method from alpha = 0 only. That is faster, and can miss the highest maximum.
     widen : bool, default True
-        False fits the paper's model as it stands, and tests none of its forms.
+        False fits the paper's model as it stands: it tests none of the forms, and always reports the highest
+        maximum with Wald's intervals.
     cov_type : {"sandwich", "model"}, default "sandwich"
         "model" inverts the observed information.
 
@@ -140,6 +141,8 @@ def fit_nonignorable(
         widening, solved = choose_forms(solved, mechanism, search)
         if "responding" in widening.forms:
             solved, averaged = fit_with_bends(widening, solved, sign, sandwich)
+        elif scan:
+            averaged = average_if_vague(solved, responding, sign, sandwich)
 
     model, (best, *_) = solved
     at_best = estimate(model.design, model.response, model.likelihood, best, sandwich)

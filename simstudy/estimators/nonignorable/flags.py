@@ -6,7 +6,7 @@ import warnings
 from scipy import special
 
 from simstudy.estimators.nonignorable.densities.mechanisms import Mechanism
-from simstudy.estimators.nonignorable.search.knots import Solved, is_weak
+from simstudy.estimators.nonignorable.search.knots import Solved, has_rival, is_weak
 from simstudy.estimators.nonignorable.search.likelihood import regress_outcome
 from simstudy.estimators.nonignorable.search.scan import CLOSE, Maximum, Model, separates_response
 from simstudy.estimators.nonignorable.widening.profile import Averaged
@@ -45,22 +45,18 @@ def curvature_pvalue(model: Model) -> float:
 def raised_flags(
     solved: Solved, averaged: Averaged | None, mechanism: Mechanism, lacks_curvature: bool, is_held: bool
 ) -> tuple[str, ...]:
-    """The flags of a model and its maxima. ``averaged`` is its inference, if responding bends."""
-    model, (best, *others) = solved
-    if averaged is None:
-        weak = is_weak(best, mechanism)
-        multimodal = any(
-            other.status != "failed" and other.point.llf > best.point.llf - 5 for other in others
-        )
-    else:
-        # The profile's intervals already span a level likelihood and all of its maxima.
-        best, multimodal = averaged.best, False
-        weak = any(math.isinf(limit) for limit in averaged.profile.intervals(0.05)[-1])
-        weak = weak or averaged.straight.status != "ok" or is_weak(averaged.straight, mechanism)
+    """The flags of a model and its maxima. ``averaged`` is its inference, if that is over alpha."""
+    model, found = solved
+    best = averaged.best if averaged else found[0]
+    straight = averaged.straight if averaged else best
+    weak = is_weak(straight, mechanism)
+    if averaged:
+        is_unbounded = any(math.isinf(limit) for limit in averaged.profile.intervals(0.05)[-1])
+        weak = weak or is_unbounded or straight.status != "ok"
     raised = {
         "no_curvature": lacks_curvature and not is_held,
         "weak": weak and not is_held,
-        "multimodal": multimodal,
+        "multimodal": straight is found[0] and has_rival(found),  # with bends, rivals are to be expected
         "outlier": best.status != "failed" and model.likelihood.least(best.point) < math.log(1e-9),
         "separation": averaged.is_separated if averaged else separates_response(model, best),
     }

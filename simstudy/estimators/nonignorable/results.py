@@ -11,7 +11,7 @@ from simstudy.estimators.nonignorable.design import response_design
 from simstudy.estimators.nonignorable.outcome_results import OutcomeFit, describe_estimate, wald_interval
 from simstudy.estimators.nonignorable.search.scan import build_model
 from simstudy.estimators.nonignorable.sensitivity import Sensitivity, sensitivity
-from simstudy.estimators.nonignorable.widening.extensions import CUBICS, LAW_BLOCKS
+from simstudy.estimators.nonignorable.widening.extensions import CUBICS, law_blocks
 from simstudy.estimators.nonignorable.widening.profile import Profile
 from simstudy.estimators.nonignorable.widening.selection import FORM_OF_BLOCK, LEVELS, Widening
 
@@ -19,10 +19,14 @@ from simstudy.estimators.nonignorable.widening.selection import FORM_OF_BLOCK, L
 FORMS = {
     "error_shape": ("The errors are normal", "sinh-arcsinh errors"),
     "error_spread": ("Their variance is constant", "a log variance linear in x, z and the mean"),
-    "dispersion": ("The counts have their family's variance", "a negative binomial of estimated size"),
+    "dispersion": ("The counts have their family's variance", "an estimated variance"),
     "responding": ("Responding is linear in z", "splines of z, with profile-likelihood intervals"),
 }
-_UNTESTED_LAWS = {"gamma": "the gamma law", "binomial": "the binomial variance"}
+_UNTESTED_LAWS = {
+    "gamma": "the gamma law",
+    "poisson": "a variance below the Poisson's",
+    "binomial": "a variance below the binomial's",
+}
 _UNTESTABLE = (
     "Cannot be tested: that responding does not bend in z just as the outcome's curves do. The data cannot "
     "tell such a bend from an effect of y, so alpha and E(Y) rest on this assumption. sensitivity() shows "
@@ -43,8 +47,9 @@ class LocalMaximum(NamedTuple):
 class NonignorableFit(OutcomeFit):
     """An ``OutcomeFit`` with a model of responding, P(y is observed) = F(alpha y + theta' (1, x, z)).
 
-    Where ``widened`` includes "responding", the likelihood says little about alpha. The estimates are then
-    averaged over alpha, and the intervals and p-values come from the profile likelihood.
+    The likelihood says little about alpha where ``widened`` includes "responding", and where the fit is
+    flagged "weak" or "multimodal". Unless ``widen=False``, the estimates are then averaged over alpha, and
+    the intervals and p-values come from the profile likelihood.
 
     Attributes
     ----------
@@ -102,8 +107,8 @@ class NonignorableFit(OutcomeFit):
 
     @property
     def dispersion(self) -> float | None:
-        """The Gaussian errors' standard deviation, the gamma shape, or the size estimated for counts."""
-        return self.law.get("sigma", self.law.get("size")) if self.law else super().dispersion
+        """The Gaussian errors' SD, the gamma shape, or the size or correlation of a widened law of counts."""
+        return next(iter(self.law.values())) if self.law else super().dispersion
 
     @property
     def pvalues(self) -> Any:
@@ -189,7 +194,7 @@ class NonignorableFit(OutcomeFit):
         Returns
         -------
         tuple of float
-            The lower and upper limits. If responding was widened, either may be infinite.
+            The lower and upper limits. If they come from the profile likelihood, either may be infinite.
 
         Examples
         --------
@@ -279,7 +284,7 @@ class NonignorableFit(OutcomeFit):
 
     def _forms_text(self) -> str:
         family, pvalues = self.design.sample.family_name, self.form_pvalues
-        forms = [FORM_OF_BLOCK[block] for block in (*LAW_BLOCKS.get(family, ()), CUBICS)]
+        forms = [FORM_OF_BLOCK[block] for block in (*law_blocks(self.design.sample), CUBICS)]
         width, lines = max(len(FORMS[form][0]) for form in forms), []
         for form in forms:
             assumption, replacement = FORMS[form]

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import optimize, stats
+from scipy.special import expit
 
 from simstudy.estimators import fit_nonignorable
 from simstudy.estimators.nonignorable.densities.mechanisms import MECHANISMS
@@ -30,7 +31,7 @@ pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning", "ignore::simstudy.estimators.nonignorable.IdentificationWarning"
 )
 
-POISSON_MEAN = 2.660289  # E(Y) of `simulate`, by quadrature
+POISSON_MEAN, BINOMIAL_MEAN = 2.660289, 2.017660  # E(Y) of `simulate`, by quadrature
 
 
 def fit(y, X, Z, family="gaussian", mechanism="logistic", **options):
@@ -99,6 +100,54 @@ def test_the_free_dispersion_likelihood_is_the_negative_binomial(s):
     plain = Plain(*data, "negative_binomial", "logistic", 1, design.sample.centre / (math.cosh(s) - 1))
     assert point.llf == pytest.approx(plain.loglik(np.delete(values, len(design.outcome.columns))), abs=1e-6)
     assert_derivatives_match_differences(likelihood.evaluate, at)
+
+
+@pytest.mark.parametrize(("s", "most_trials"), [(0.3, 6), (1.5, 3000)])
+def test_the_free_dispersion_of_trials_is_the_beta_binomial(s, most_trials):
+    rng, (y, X, Z) = np.random.default_rng(0), simulate(1, 120, "binomial")
+    trials = rng.integers(1, most_trials, 120)
+    sample = read(y * 0 + rng.binomial(trials, 0.4), X, Z, "binomial", None, trials, None)
+    model = build_model(outcome_design(sample, 0, 3, 0), response_design(sample), MECHANISMS["logistic"])
+    likelihood = Extensions.of(model, "logistic", model.ignorable.parameters).likelihood({DISPERSION})
+    d, w, phi = model.design.outcome.columns, model.response.columns, (math.cosh(s) - 1) / sample.centre
+    at = np.concatenate([rng.normal(0, 0.3, len(d)), [s], rng.normal(0, 0.3, len(w)), [-0.8]])
+    expected = 0.0
+    for i, (p, u, m) in enumerate(
+        zip(expit(at[: len(d)] @ d), at[-1 - len(w) : -1] @ w, sample.known, strict=True)
+    ):
+        values, side = (sample.y[i : i + 1], 1) if i < len(sample.y) else (np.arange(m + 1), -1)
+        responding = expit(side * (u + at[-1] * (values - sample.centre) / sample.spread))
+        expected += math.log(stats.betabinom.pmf(values, m, p / phi, (1 - p) / phi) @ responding)
+    assert likelihood.evaluate(at).llf == pytest.approx(expected, abs=1e-6)
+    assert_derivatives_match_differences(likelihood.evaluate, at)
+
+
+def test_correlated_trials_are_found_and_mended():
+    def draw_y(rng, eta):
+        return rng.binomial(5, rng.beta(9 * expit(eta), 9 * expit(-eta)))
+
+    data = simulate(0, 8000, "binomial", draw_y=draw_y)
+    found, paper = fit(*data, "binomial"), fit(*data, "binomial", widen=False)
+    assert found.dispersion == found.law["correlation"] == pytest.approx(0.1, abs=0.02)
+    assert found.mean_conf_int(0.01)[0] < BINOMIAL_MEAN < found.mean_conf_int(0.01)[1]
+    assert abs(paper.mean - BINOMIAL_MEAN) > 3 * paper.mean_se
+
+
+def test_the_interval_of_a_fit_with_two_maxima_spans_both():
+    data = simulate(8, 500, amplitude=0)
+    found, paper = fit(*data), fit(*data, widen=False)
+    first, second = paper.maxima[:2]
+    assert found.widened == () and "multimodal" in found.flags and first.llf - second.llf < 1.92
+    assert not paper.mean_conf_int()[0] < second.mean < paper.mean_conf_int()[1]
+    assert all(found.mean_conf_int()[0] < top.mean < found.mean_conf_int()[1] for top in (first, second))
+
+
+def test_a_likelihood_that_rises_to_an_infinite_alpha_still_bounds_the_mean():
+    data = simulate(29, 500, "bernoulli", amplitude=1)
+    found, paper = fit(*data, "bernoulli"), fit(*data, "bernoulli", widen=False)
+    assert (paper.status, found.status, found.widened, "weak" in found.flags) == ("boundary", "ok", (), True)
+    assert found.alpha_conf_int()[0] == -math.inf
+    assert 0.25 < found.mean_conf_int()[0] < paper.mean < found.mean_conf_int()[1] < 0.65
 
 
 def test_a_fit_whose_forms_pass_is_the_papers():

@@ -130,6 +130,12 @@ def is_weak(maximum: Maximum, mechanism: Mechanism) -> bool:
     return maximum.is_loose or math.sqrt(maximum.covariance[-1, -1]) > 0.4 * mechanism.scale
 
 
+def has_rival(found: list[Maximum]) -> bool:
+    """Whether a second maximum is within 5 of the highest log-likelihood."""
+    best, *others = found
+    return any(other.status != "failed" and other.point.llf > best.point.llf - 5 for other in others)
+
+
 def _is_clear(found: list[Maximum], mechanism: Mechanism) -> bool:
     best, *others = found
     alone = all(other.point.llf < best.point.llf - _CLEAR_LEAD for other in others)

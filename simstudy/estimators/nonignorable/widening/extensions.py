@@ -12,6 +12,7 @@ from simstudy.estimators.nonignorable.densities.mechanisms import MECHANISMS
 from simstudy.estimators.nonignorable.densities.rows import summing_kernel
 from simstudy.estimators.nonignorable.densities.sinh_arcsinh import moments
 from simstudy.estimators.nonignorable.design import Design, Orthogonal, centre
+from simstudy.estimators.nonignorable.sample import Sample
 from simstudy.estimators.nonignorable.search.likelihood import Likelihood, observed_data
 from simstudy.estimators.nonignorable.search.newton import maximise
 from simstudy.estimators.nonignorable.search.scan import CLOSE, Model
@@ -19,7 +20,6 @@ from simstudy.estimators.nonignorable.widening import laws
 
 # The blocks. A bend in responding is a cubic in each z, plus whatever else the outcome's splines can do.
 PAPER, SPREAD, SHAPE, DISPERSION, CUBICS, SPLINES = range(6)
-LAW_BLOCKS = {"gaussian": (SHAPE, SPREAD), "poisson": (DISPERSION,), "negative_binomial": (DISPERSION,)}
 
 # Where every row in a stretch of z responds, a bend would run to infinity. This ridge, a normal prior with a
 # standard deviation of 10 on the scale of F's argument, stops it and is too weak to matter elsewhere.
@@ -28,6 +28,13 @@ _BEND_RIDGE = 0.01
 _MOST_LEVERAGE = 0.2
 # A column adds nothing if the earlier ones leave less than this share of its mean square.
 _UNEXPLAINED = 1e-9
+
+
+def law_blocks(sample: Sample) -> tuple[int, ...]:
+    """The blocks that can widen the law of y. One trial has no law but the Bernoulli."""
+    if sample.family_name == "gaussian":
+        return SHAPE, SPREAD
+    return () if sample.is_binary or sample.family_name == "gamma" else (DISPERSION,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +60,10 @@ class Extensions:
         design, sample, response = model.design, model.design.sample, model.response
         n_beta, law = len(design.outcome.columns), [PAPER] * (sample.family.rough_s is not None)
         spread = np.ones((1, sample.n))
-        if SPREAD in LAW_BLOCKS.get(sample.family_name, ()):
+        if SPREAD in law_blocks(sample):
             spread = _spread_columns(design, parameters[1:n_beta].dot(design.outcome.columns[1:]))
             law += [SPREAD] * (len(spread) - 1) + [SHAPE] * 2
-        elif DISPERSION in LAW_BLOCKS.get(sample.family_name, ()):
+        elif DISPERSION in law_blocks(sample):
             law += [DISPERSION]
         bends, bend_blocks = _bend_columns(design, response)
         blocks = np.array([*[PAPER] * n_beta, *law, *[PAPER] * len(response.columns), *bend_blocks, PAPER])
@@ -99,7 +106,7 @@ class Extensions:
     def model(self, added: Collection[int]) -> Model:
         """The wider model, with its own maximum at alpha = 0."""
         start = self.embed(self.ignorable, ())
-        if self.design.sample.family_name == "poisson":
+        if laws.has_least_variance(self.design.sample):
             start[self.blocks == DISPERSION] = 1.0  # at 0 the likelihood is flat in it
         likelihood = self.likelihood(added)
         point = likelihood.evaluate(start[self.uses(added)])
@@ -112,6 +119,8 @@ class Extensions:
         widest, first = self.embed(parameters, added), len(self.design.outcome.columns)
         if DISPERSION in added:
             phi = laws.excess_variance(self.design.sample, widest[first])[0]
+            if self.design.sample.family_name == "binomial":
+                return {"correlation": phi / (1 + phi)}
             return {"size": 1 / phi if phi else math.inf}
         if SPREAD not in added and SHAPE not in added:
             return {}

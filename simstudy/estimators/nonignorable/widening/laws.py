@@ -1,14 +1,15 @@
-"""The wider laws of y: flexible errors for a Gaussian y, and an estimated dispersion for counts."""
+"""The wider laws of y: flexible errors for a Gaussian y, and a free dispersion for counts and trials."""
 
 import math
 
 import numpy as np
+from scipy import special
 
 from simstudy.estimators._numerics.arrays import Array
-from simstudy.estimators.nonignorable.densities import overdispersed, rows, sinh_arcsinh
+from simstudy.estimators.nonignorable.densities import beta_binomial, overdispersed, rows, sinh_arcsinh
 from simstudy.estimators.nonignorable.densities.families import count_range
-from simstudy.estimators.nonignorable.densities.mechanisms import Mechanism
-from simstudy.estimators.nonignorable.densities.rows import SKEW, TAIL, S
+from simstudy.estimators.nonignorable.densities.mechanisms import LINKS, Mechanism
+from simstudy.estimators.nonignorable.densities.rows import ETA, SKEW, TAIL, S
 from simstudy.estimators.nonignorable.sample import Sample
 from simstudy.estimators.nonignorable.search.likelihood import LONGEST_TABLE, Law
 
@@ -18,6 +19,7 @@ _LIMITS = {SKEW: 4.0, TAIL: 1.25}
 
 # A step is rejected if its sums would outrun a short table by this many times the largest count.
 _SHORT_TABLE, _FARTHEST_COUNT = 50_000, 200
+_TABLE_COLUMNS = 2**16  # of the beta-binomial at a time, unless one row needs more
 
 
 def error_shape(parameters: Array) -> tuple[float, float]:
@@ -59,7 +61,12 @@ def _chain_limits(parameters: Array, scores: Array, curvatures: Array) -> None:
 
 def assumed_dispersion(sample: Sample) -> float:
     """The parameter s of ``free_dispersion`` that gives the user's own law."""
-    return 0.0 if sample.family_name == "poisson" else math.acosh(1 + sample.centre / sample.known[0])
+    return 0.0 if has_least_variance(sample) else math.acosh(1 + sample.centre / sample.known[0])
+
+
+def has_least_variance(sample: Sample) -> bool:
+    """Whether the user's law is the end of its wider family at which phi is 0."""
+    return sample.family_name in ("poisson", "binomial")
 
 
 def excess_variance(sample: Sample, s: float) -> tuple[float, float, float]:
@@ -74,7 +81,50 @@ def excess_variance(sample: Sample, s: float) -> tuple[float, float, float]:
 
 
 def free_dispersion(sample: Sample, mechanism: Mechanism) -> Law:
-    """Negative binomial counts of variance mu + phi mu^2, with one parameter for phi."""
+    """Beta-binomial successes, or negative binomial counts of variance mu + phi mu^2."""
+    make_law = _beta_binomial if sample.family_name == "binomial" else _negative_binomial
+    return make_law(sample, mechanism)
+
+
+def _beta_binomial(sample: Sample, mechanism: Mechanism) -> Law:
+    y, trials, n_seen = sample.y.astype(np.intp), sample.known.astype(np.intp), len(sample.y)
+    log_factorials = special.gammaln(np.arange(trials.max() + 1.0) + 1)
+    tabulate = beta_binomial.tabulate(LINKS[sample.link])
+    missing_rows = rows.missing_rows(beta_binomial.TABULATED, mechanism)
+    zeros, block = np.zeros_like(trials), max(_TABLE_COLUMNS // len(log_factorials), 1)
+
+    def add_rows(
+        own: Array, eta: Array, u: Array, alpha: float, scores: Array, curvatures: Array
+    ) -> tuple[float, float]:
+        constants = excess_variance(sample, own.item(0))
+        seen = tabulate(eta[:n_seen], trials[:n_seen], y, y, constants, log_factorials)
+        scores[ETA, :n_seen], scores[S, :n_seen] = seen[1:3]
+        curvatures[ETA, ETA, :n_seen], curvatures[ETA, S, :n_seen], curvatures[S, S, :n_seen] = seen[3:]
+        llf, least, first_columns = float(seen[0].sum()), 0.0, np.zeros(sample.n)
+        for start in range(n_seen, sample.n, block):
+            stop = start + block
+            m = trials[start:stop]
+            table = tabulate(eta[start:stop], m, zeros[start:stop], m, constants, log_factorials)
+            first_columns[start:stop] = (m + 1).cumsum() - (m + 1)
+            part, lowest = missing_rows(
+                start,
+                first_columns[:stop],
+                u,
+                alpha,
+                sample.centre,
+                sample.known,
+                constants,
+                table,
+                scores,
+                curvatures,
+            )
+            llf, least = llf + part, min(least, lowest)
+        return llf, least
+
+    return Law({S: np.ones((1, sample.n))}, add_rows)
+
+
+def _negative_binomial(sample: Sample, mechanism: Mechanism) -> Law:
     y, known, counts = sample.y, sample.known, sample.y.astype(np.intp)
     longest = min(_SHORT_TABLE + _FARTHEST_COUNT * counts.max(), LONGEST_TABLE)
     outcome_rows = rows.outcome_rows(overdispersed.OVERDISPERSED)

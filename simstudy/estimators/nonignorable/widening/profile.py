@@ -1,7 +1,7 @@
-"""Inference for a model in which responding may bend, and which therefore says little about alpha.
+"""Inference where the data say little about alpha, as they do once responding may bend.
 
-Its likelihood is far from quadratic in alpha, so Wald's intervals are too short. At a held alpha they are
-sound, though. With D(alpha) the deviance of the profile likelihood, and m(alpha) an estimate with error
+The likelihood is then far from quadratic in alpha, so Wald's intervals are too short. At a held alpha they
+are sound, though. With D(alpha) the deviance of the profile likelihood, and m(alpha) an estimate with error
 se(alpha), a value v of the estimand has the deviance
 
     min over alpha of  D(alpha) + ((v - m(alpha)) / se(alpha))^2,
@@ -10,7 +10,8 @@ which gives its test and its interval. A bend can be a false alarm, so the inter
 fit without bends, unless the profile rules out its alpha.
 
 The estimate is a weighted mean of m(alpha). The weight is the likelihood times a Cauchy prior about the alpha
-of the fit without bends. That steadies it where the profile is flat, and fades as the data say more.
+of the fit without bends, or about 0 if that is infinite. It steadies the estimate where the profile is flat,
+and fades as the data say more.
 """
 
 import math
@@ -24,8 +25,9 @@ from scipy.special import chdtrc
 
 from simstudy.estimators._interface.fits import half_width
 from simstudy.estimators._numerics.arrays import Array
+from simstudy.estimators.nonignorable.densities.mechanisms import Mechanism
 from simstudy.estimators.nonignorable.inference import ModelEstimates, estimate, fitted_means
-from simstudy.estimators.nonignorable.search.knots import Solved
+from simstudy.estimators.nonignorable.search.knots import Solved, has_rival, is_weak
 from simstudy.estimators.nonignorable.search.newton import Ascent, maximise
 from simstudy.estimators.nonignorable.search.scan import (
     SCAN_STEP,
@@ -104,13 +106,31 @@ def fit_with_bends(
     """The widened model with its maxima, and its inference unless the best alphas cannot be fitted."""
     model = widening.extensions.model(widening.added)
     scanned = profile(model, sign)
-    found = maxima(model, scanned, sign)
+    best, *others = found = maxima(model, scanned, sign)
+    averaged = _average((model, found), scanned, without_bends, sign, sandwich)
+    if averaged is None and best.status == "ok":  # Wald's intervals would be too short
+        best = Maximum(best.point, "failed", "the likelihood could not be profiled over alpha")
+    return (model, [best, *others]), averaged
+
+
+def average_if_vague(
+    solved: Solved, mechanism: Mechanism, sign: int | None, sandwich: bool
+) -> Averaged | None:
+    """The same inference for a model without bends, if no single maximum describes its likelihood."""
+    model, found = solved
+    runs_away = found[0].status == "boundary" and found[0].alpha != 0  # 0 is the end of an excluded sign
+    if runs_away or (found[0].status == "ok" and (is_weak(found[0], mechanism) or has_rival(found))):
+        return _average(solved, profile(model, sign), solved, sign, sandwich)
+    return None
+
+
+def _average(
+    solved: Solved, scanned: list[Ascent], without_bends: Solved, sign: int | None, sandwich: bool
+) -> Averaged | None:
+    model, found = solved
     held, at_each = _polish(model, _trace(model, scanned, found, sign), sandwich)
     if len(held) < 2:
-        best = found[0]
-        if best.status == "ok":  # Wald's intervals would be too short
-            best = Maximum(best.point, "failed", "the likelihood could not be profiled over alpha")
-        return (model, [best, *found[1:]]), None
+        return None
     heights = np.array([maximum.point.llf for maximum in held])
     alphas, deviance = np.array([maximum.alpha for maximum in held]), 2 * (heights.max() - heights)
     traced, ratio = _interpolate(model, alphas, deviance, at_each), model.ignorable_ratio(found[0])
@@ -125,7 +145,7 @@ def fit_with_bends(
     weights = np.exp(-deviance / 2) / (1 + distances**2) * np.gradient(alphas)  # the alphas are uneven
     mixture = _mixture(model, at_each, weights / weights.sum())
     is_separated = separates_response(narrow, straight) or any(separates_response(model, at) for at in held)
-    return (model, found), Averaged(mixture, traced, held[heights.argmax()], straight, ratio, is_separated)
+    return Averaged(mixture, traced, held[heights.argmax()], straight, ratio, is_separated)
 
 
 def _polish(model: Model, rough: list[Ascent], sandwich: bool) -> tuple[list[Maximum], list[ModelEstimates]]:

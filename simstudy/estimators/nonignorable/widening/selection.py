@@ -24,7 +24,7 @@ from simstudy.estimators.nonignorable.widening.extensions import (
     SPREAD,
     Extensions,
 )
-from simstudy.estimators.nonignorable.widening.laws import error_shape
+from simstudy.estimators.nonignorable.widening.laws import error_shape, has_least_variance
 
 FORM_OF_BLOCK = {SHAPE: "error_shape", SPREAD: "error_spread", DISPERSION: "dispersion", CUBICS: "responding"}
 
@@ -111,8 +111,8 @@ def _test_law(
     """
     wider, is_new = added | {block}, extensions.blocks == block
     free, df = extensions.uses(wider), np.count_nonzero(is_new)
-    # The Poisson law is an end of the wider family, so only a greater variance counts against it.
-    is_one_sided = extensions.design.sample.family_name == "poisson"
+    # The Poisson or binomial law is an end of its wider family, so only a greater variance counts against it.
+    is_one_sided = has_least_variance(extensions.design.sample)
     if best.status == "ok":
         statistic, is_definite = _decrement(point, free)
         pvalue = float(chdtrc(df, statistic))
