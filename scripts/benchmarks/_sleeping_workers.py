@@ -8,6 +8,7 @@ import asyncio
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any
@@ -52,11 +53,18 @@ async def serve(address: str, security: Security | None, workers: int, threads: 
     options = {"nthreads": threads, "host": LOOPBACK, "security": security, "memory_limit": 0, **NO_DASHBOARD}
     for _ in range(workers):
         await Worker(address, executor=DelayingExecutor(), **options)
-    await asyncio.to_thread(sys.stdin.read)
+    await asyncio.Event().wait()
+
+
+def end_with_input() -> None:
+    """In a thread of its own, so that it works however busy the workers are."""
+    sys.stdin.read()
     os._exit(0)
 
 
 if __name__ == "__main__":
     remote.Supervisor = InstantSupervisor
     dask.config.set(QUIET)
-    asyncio.run(serve(*pickle.load(sys.stdin.buffer)))
+    arguments = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=end_with_input, daemon=True).start()
+    asyncio.run(serve(*arguments))

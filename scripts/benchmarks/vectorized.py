@@ -112,7 +112,7 @@ class Case(NamedTuple):
 CASES = [
     Case("Mean and SE of 30 normals", draw_normal, mean, 0, 2_000_000, 10_000, "≥ 0.67"),
     Case("OLS with HC3 errors, n = 50", draw_regression, hc3, 1, 400_000, 1000, "≥ 0.87"),
-    Case("Welch's test from SciPy", draw_groups, welch, None, 2_000_000, 10_000, "≥ 0.87"),
+    Case("Welch's test from SciPy", draw_groups, welch, None, 4_000_000, 10_000, "≥ 0.87"),
     Case("An autoregression in a Numba loop, n = 100", draw_shocks, autoregression, 0.9, 300_000, 3000, ""),
     Case("Three quartiles of 200 counts", draw_counts, quartiles, [2, 3, 4], 50_000, 500, ""),
 ]

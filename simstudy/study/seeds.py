@@ -3,7 +3,7 @@
 import itertools
 import json
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from hashlib import blake2b
 from typing import Any
 
@@ -33,7 +33,9 @@ class HashedSeed(ISpawnableSeedSequence):
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
         if n_words == 4 and dtype is _WORD:  # what PCG64 asks for
-            return _hashes([self.name]) if self._words is None else self._words
+            return (
+                np.frombuffer(_hash(self.name), _LITTLE_ENDIAN_WORD) if self._words is None else self._words
+            )
         entropy = int.from_bytes(blake2b(self.name).digest())
         return np.random.SeedSequence(entropy).generate_state(n_words, dtype)
 
@@ -43,14 +45,10 @@ class HashedSeed(ISpawnableSeedSequence):
         return [HashedSeed(self.name + child.to_bytes(8)) for child in range(first, first + n_children)]
 
 
-def _hashes(names: Sequence[bytes]) -> np.ndarray:
-    """Four words for each name."""
-    digests = []
-    for name in names:
-        state = _EMPTY_HASH.copy()  # quicker than a new one
-        state.update(name)
-        digests.append(state.digest())
-    return np.frombuffer(b"".join(digests), _LITTLE_ENDIAN_WORD)
+def _hash(name: bytes) -> bytes:
+    state = _EMPTY_HASH.copy()  # quicker than a new one
+    state.update(name)
+    return state.digest()
 
 
 def stream_key(seed: int, scenario: Setting, owner: str | None) -> bytes:
@@ -68,7 +66,8 @@ def generators(key: bytes, reps: range) -> Iterator[Generator]:
 
     def some(first: int) -> list[Generator]:
         names = [key + rep.to_bytes(8) for rep in reps[first : first + _GENERATORS_AT_ONCE]]
-        seeds: Any = map(HashedSeed, names, _hashes(names).reshape(-1, 4))
+        words = np.frombuffer(b"".join([_hash(name) for name in names]), _LITTLE_ENDIAN_WORD)
+        seeds: Any = map(HashedSeed, names, words.reshape(-1, 4))
         return list(map(Generator, map(PCG64DXSM, seeds)))
 
     return itertools.chain.from_iterable(map(some, range(0, len(reps), _GENERATORS_AT_ONCE)))

@@ -8,7 +8,7 @@ import pytest
 import simstudy as ss
 from simstudy.engine.execute import batch
 from simstudy.study.seeds import generator, generators
-from tests.framework.support import assert_same
+from tests.framework.support import assert_same, estimates
 
 
 def draw(rng, n):
@@ -55,6 +55,21 @@ def test_it_stores_the_same_numbers_failures_and_warnings(monkeypatch, common):
     general = run()
     assert_same(cheap, general)
     assert cheap.failures().equals(general.failures()) and len(cheap.failures()) > 8
+
+
+def test_a_global_draw_in_only_the_last_scenario_of_a_vectorised_study_is_seeded(monkeypatch):
+    @ss.vectorized
+    def noisy(data, n):
+        return data.mean(axis=1) + (np.random.normal(size=len(data)) if n == 5 else 0)
+
+    def run(sizes):
+        study = ss.Study(
+            ss.vectorized(lambda rng, size, n: rng.normal(size=(size, n))), {"n": sizes}, 0, {"e": noisy}
+        )
+        return estimates(ss.run(study, 50, backend="serial"), n=5)
+
+    monkeypatch.setattr(batch, "_SLOW_CALL", 60)
+    np.testing.assert_array_equal(run([3, 4, 5]), run([5]))
 
 
 def test_generators_made_together_equal_those_made_alone():

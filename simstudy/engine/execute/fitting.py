@@ -129,9 +129,10 @@ class Fitter:
                 recorder.note("warning", self._index(range(rep, rep + 1)), data.draw_warnings[rep])
         for step in self._steps:
             for result in data.results_of(step, reps):
-                index = self._index(
-                    range(max(reps.start, result.reps.start), min(reps.stop, result.reps.stop))
-                )
+                shared = reps
+                if result.reps != reps:
+                    shared = range(max(reps.start, result.reps.start), min(reps.stop, result.reps.stop))
+                index = self._index(shared)
                 recorder.seconds[index] += result.seconds_each
                 if result.warning:
                     recorder.note("warning", index, result.warning)
@@ -139,6 +140,8 @@ class Fitter:
             recorder.note("warning", self._index(reps), warning + in_a_block(reps))
 
     def _index(self, reps: range) -> int | slice | np.ndarray:
+        if len(self.points) == len(reps) == 1:
+            return self.slot_of_rep_zero + reps.start
         if len(self.points) == 1:
             return index_of(self.recorder.along_reps(self.points.start, reps))
         if len(reps) == 1:

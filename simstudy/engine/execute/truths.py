@@ -1,5 +1,6 @@
 """The true values of some replications, which are fixed or else a function of the data."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -88,8 +89,13 @@ class Truths:
             self.like = truth
         elif truth.layout != self.like.layout:
             raise Malformed("its estimands, shapes or curve points differ between replications")
-        if not all(value is None or np.isfinite(value).all() for value in values.values()):
+        if not all(value is None or is_finite(value) for value in values.values()):
             raise Malformed("it is not finite")
+
+
+def is_finite(values: Any) -> bool:
+    """For one number, NumPy's own test takes longer than a cheap fit's draw."""
+    return math.isfinite(values) if values.ndim == 0 else bool(np.isfinite(values).all())
 
 
 def _each(truth: Any, function: Any) -> Any:

@@ -9,7 +9,7 @@ from simstudy.engine.execute.binding import Bound, Scenario
 from simstudy.engine.execute.data import DataSets, stream_of
 from simstudy.engine.execute.errors import Malformed, StepFailed
 from simstudy.engine.execute.recording.recorder import Recorder
-from simstudy.engine.execute.truths import Truths
+from simstudy.engine.execute.truths import Truths, is_finite
 from simstudy.engine.execute.vectorized.blocks import narrowed, parts_of
 from simstudy.measures.intervals import intervals
 from simstudy.store.chunk import NOT_GIVEN, OK, VALUE
@@ -85,9 +85,10 @@ class Scorer:
                 return
             if _are_finite(estimates):
                 raise
-        if value is not None or not _are_finite(estimates):
+        are_finite = _are_finite(estimates)
+        if value is not None or not are_finite:
             # A loss such as ``error > 1`` would score NaN as a success.
-            self._recorder.score_record(name).put(slot, value if _are_finite(estimates) else np.nan)
+            self._recorder.score_record(name).put(slot, value if are_finite else np.nan)
 
     def _score_many(
         self, name: str, bound: Bound, data: DataSets, truths: Truths, point: int, reps: range
@@ -148,7 +149,7 @@ class Scorer:
         """Of the estimands that the fit in the slot ``like`` has estimated."""
         records = self._recorder.records.items()
         return {
-            name: record.fields["estimate"][slots].copy()
+            name: private_copy(record.fields["estimate"][slots])
             for name, record in records
             if record.given[like] == VALUE
         }
@@ -170,7 +171,7 @@ class Scorer:
                 continue
             by_estimand = {
                 name: _inference(
-                    part, {field: values[slots].copy() for field, values in record.fields.items()}
+                    part, {field: private_copy(values[slots]) for field, values in record.fields.items()}
                 )
                 for name, record in recorder.records.items()
                 if record.given[like] != NOT_GIVEN
@@ -210,7 +211,7 @@ class Scorer:
 
 
 def _are_finite(estimates: dict[str, Any]) -> bool:
-    return all(np.isfinite(values).all() for values in estimates.values())
+    return all(map(is_finite, estimates.values()))
 
 
 def _inference(part: str, fields: dict[str, Any]) -> Any:
