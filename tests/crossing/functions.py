@@ -14,14 +14,14 @@ import simstudy as ss
 calls = logging.getLogger("crossing.calls")
 
 
-def draw_one(rng, n, delta, shift):
+def draw_one(rng, n, delta, edit):
     calls.debug("DGP")
-    return rng.normal(size=n) + delta + shift
+    return rng.normal(size=n) + delta + edit
 
 
-def draw_many(rng, size, n, delta, shift):
+def draw_many(rng, size, n, delta, edit):
     calls.debug("DGP")
-    return rng.normal(size=(size, n)) + delta + shift
+    return rng.normal(size=(size, n)) + delta + edit
 
 
 def laid_out(form, number):

@@ -164,7 +164,6 @@ def function_for(recipe, role, function, **fixed):
         "form": recipe.form,
         "fails": recipe.fails,
         "edit": recipe.edit(role),
-        "shift": recipe.edit(role),
     }
     arguments = function.__code__.co_varnames[: function.__code__.co_argcount]
     bound = partial(

@@ -112,3 +112,11 @@ def test_a_file_that_a_loss_reads_first_still_counts_for_an_estimator(project):
     for scale in ("1", "2"):
         project.write("scale.txt", scale)
         assert run(study, 1000, out=project.out).fits_made == 1000
+
+
+def test_an_argument_that_is_fixed_for_the_truth_is_not_replaced_by_the_dgps(tmp_path):
+    def draw(rng, scale=1.0):
+        return rng.normal(size=3) * scale
+
+    for truth, expected in ((lambda scale: scale, 1), (partial(lambda scale: scale, scale=2.0), 2)):
+        assert run(ss.Study(draw, None, truth, {"e": first}), out=tmp_path).to_frame().truth[0] == expected

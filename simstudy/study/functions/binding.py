@@ -123,9 +123,11 @@ def of_scenario(
 ) -> OfScenario:
     arguments = arguments_of(who, function, first=None)
     arguments.require_supplied(who, [*factors, *constants, *(["data"] if data else [])])
+    # What the user has fixed for this very function holds, whatever the DGP's argument of that name is.
+    fixed = inner.keywords if isinstance(inner := without_marks(function), functools.partial) else {}
     return OfScenario(
         function,
-        tuple(name for name in factors if arguments.takes_any or name in arguments.names),
-        {name: value for name, value in constants.items() if name in arguments.names},
+        tuple(x for x in factors if (arguments.takes_any or x in arguments.names) and x not in fixed),
+        {x: value for x, value in constants.items() if x in arguments.names and x not in fixed},
         data and "data" in arguments.names,
     )
