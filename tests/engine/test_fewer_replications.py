@@ -1,5 +1,6 @@
 """Common random numbers and races."""
 
+import numba
 import numpy as np
 import pytest
 from scipy import stats
@@ -60,6 +61,68 @@ def test_aligned_draws_keep_their_shape_and_their_law(draw):
     estimators = {"mean": ss.vectorized(lambda data: data.mean(axis=1))}
     study = ss.Study(dgp, {"n": [4]}, np.ones(3), estimators, common_random_numbers="n")
     ss.assert_within_mcse(run(study, 2000), "bias", 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("poisson", [0.02]), ("poisson", [3]), ("poisson", [5e4]), ("binom", [1, 0.3]), ("binom", [900, 0.99])],
+)
+def test_counts_follow_their_law_and_rise_with_their_rate(name, parameters):
+    def draw(rng, size, scale):
+        return getattr(stats, name).rvs(
+            *parameters[:-1], parameters[-1] * scale, size=(size, 10), random_state=rng
+        )
+
+    copy = ss.vectorized(lambda data: data + 0.0)
+    study = ss.Study(
+        ss.vectorized(draw), {"scale": [0.99, 1]}, None, {"copy": copy}, common_random_numbers="scale"
+    )
+    results = run(study, 1000)
+    lower, counts = (estimates(results, scale=scale) for scale in (0.99, 1))
+    assert (lower <= counts).all()
+    values, frequencies = np.unique(counts, return_counts=True)
+    distance = np.abs(frequencies.cumsum() / len(counts) - getattr(stats, name).cdf(values, *parameters))
+    assert distance.max() < 1.7 / len(counts) ** 0.5  # Kolmogorov's limit at 0.6%
+
+
+@numba.njit
+def normal_by_numba(rng, size, n):
+    return rng.normal(0, 1, (size, n))
+
+
+def noisy_mean(data, rng):
+    return (data + 3 * rng.normal(size=data.shape)).mean(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("draw", "fit"),
+    [
+        (normal_by_numba, None),
+        (lambda rng, size, n: np.random.normal(size=(size, n)), None),
+        (lambda rng, size, n: rng.normal(size=(size * n, 3)).reshape(size, n, 3)[..., 0], None),
+        (lambda rng, size, n: rng.normal(size=(3, size, n))[0], None),
+        (lambda rng, size, n: rng.gamma(n / 10, size=(size, 21)), None),
+        (lambda rng, size, n: rng.poisson(n / 7, size=(size, 21)), None),
+        (lambda rng, size, n: rng.poisson(np.full(21, n / 7), size=(size, 21)), None),
+        (lambda rng, size, n: rng.normal(size=(size, n)), noisy_mean),
+    ],
+)
+def test_a_replication_shares_numbers_with_no_other_replication(draw, fit):
+    """If it did, the sums over stretches of a block would differ less than the pairs' differences suggest."""
+    estimators = {"mean": ss.vectorized(fit or (lambda data: data.mean(axis=1)))}
+    dgp = ss.vectorized(lambda rng, size, n: draw(rng, size, n), block=50)
+    results = run(ss.Study(dgp, {"n": [21, 24]}, 0, estimators, common_random_numbers="n"), 3050)
+    by_block = (estimates(results, n=21) - estimates(results, n=24))[50:].reshape(60, 50).mean(axis=1)
+    claimed = results.compare({"n": 21}, {"n": 24}, "bias").difference_mcse.item()
+    # The spread of 60 values has an error of 9%.
+    assert claimed == pytest.approx(by_block.std(ddof=1) / 60**0.5, rel=0.3)
+
+
+def test_compiled_code_shares_its_numbers_where_it_draws_alike():
+    dgp = ss.vectorized(lambda rng, size, delta: normal_by_numba(rng, size, 3) + delta)
+    study = ss.Study(dgp, {"delta": [0, 1]}, 0, {"e": lambda data: data[0]}, common_random_numbers="delta")
+    results = run(study, 60)
+    np.testing.assert_allclose(estimates(results, delta=0) + 1, estimates(results, delta=1))
 
 
 def test_a_power_curve_over_n_is_smooth_and_right():

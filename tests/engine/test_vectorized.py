@@ -249,6 +249,35 @@ def test_a_leak_is_found_in_a_curve_in_a_model_and_among_rare_events(seed):
             run(study_of({"leaky": ss.vectorized(fit)}, **more), 500, seed=seed)
 
 
+@pytest.mark.parametrize("digits", [2, 4])
+def test_a_method_that_is_chosen_for_a_whole_block_is_a_leak(digits):
+    """With four digits, one data set in 300 has a tie."""
+
+    def ranks(method):
+        return ss.vectorized(
+            lambda data: ss.Estimate(p=stats.mannwhitneyu(*data, axis=1, method=method).pvalue)
+        )
+
+    dgp = ss.vectorized(lambda rng, size: tuple(rng.normal(size=(size, 8)).round(digits) for _ in range(2)))
+    with pytest.raises(ss.StudyError, match="leak into each other"):
+        run(ss.Study(dgp, estimators={"ranks": ranks("auto")}), 1000, seed=1)
+    run(ss.Study(dgp, estimators={"ranks": ranks("asymptotic")}), 1000, seed=1)
+
+
+@pytest.mark.parametrize(
+    "dgp",
+    [
+        lambda rng, size, n: rng.normal(size=n) + rng.normal(size=(size, n)),
+        lambda rng, size, n: rng.normal(size=(size, n)) + rng.normal(),
+        lambda rng, size, n: rng.poisson(np.exp(rng.normal(size=2)).sum(), size=(size, n)),
+        lambda rng, size, n: rng.normal(size=(size, 30)) * rng.integers(0, 2, 30),
+    ],
+)
+def test_a_draw_without_the_size_is_a_leak(dgp):
+    with pytest.raises(ss.StudyError, match=r"the DGP.* does not grow with the number of data sets"):
+        run(study_of({"first": first}, dgp=ss.vectorized(dgp)))
+
+
 def standardised(rng, size, n):
     x = rng.exponential(size=(size, n))
     return rng.normal(size=(size, n)) + (x - x.mean()) / x.std()
@@ -289,6 +318,8 @@ def newton(data):
     "dgp",
     [
         truncated,
+        lambda rng, size, n: np.random.default_rng(rng.integers(2**32)).normal(size=(size, n)),
+        lambda rng, size, n: np.array([rng.poisson(rng.gamma(3), n) + 0.0 for _ in range(size)]),
         lambda rng, size, n: rng.normal(size=(n, size)).T,
         lambda rng, size, n: rng.normal(size=(2, size, n)).sum(axis=0),
         lambda rng, size, n: rng.poisson(rng.gamma(3, size=(size, n))) + 0.0,

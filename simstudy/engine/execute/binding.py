@@ -52,11 +52,17 @@ def number_of_fits(fits: Fits) -> int:
 
 
 class Scenario:
-    """Binds the functions of one scenario."""
+    """Binds the functions of one scenario.
+
+    Under common random numbers, ``pattern`` describes the shapes and the draws of its first block, and is set
+    before the fits are bound. A vectorised function's plain stream is shared only by scenarios with the same
+    pattern, as otherwise a replication would get the numbers of others.
+    """
 
     def __init__(self, model: Model, seed: int, index: int) -> None:
         self.model, self.index, self.setting = model, index, model.scenarios[index]
         self._seed, self._streams = seed, model.stream_setting(index)
+        self.pattern = b""
         self._steps: dict[tuple[Any, ...], Bound] = {}
         self.data_key, owners = self._key(None), owners_of(SHARED, self.setting)
         draw, block = bind(model.dgp, self.setting.values), marks_of(model.dgp).block
@@ -99,7 +105,7 @@ class Scenario:
             self._with_factors(method, tuning),
             f"estimator {name!r}",
             number_of_fits(fits),
-            self._key(name),
+            self._key(name) + self._pattern_for(method.block),
             owners_of(name, self.setting, *points),
             method.block,
             method.takes_rng,
@@ -113,7 +119,7 @@ class Scenario:
             bind(loss.function, {factor: self.setting.levels[factor].value for factor in loss.factors}),
             f"the loss {name!r}",
             callee_number("loss", name),
-            self.data_key + b"loss",
+            self.data_key + b"loss" + self._pattern_for(loss.block),
             (*self.dgp.owners, LOSSES),
             loss.block,
             loss.takes_rng,
@@ -133,7 +139,7 @@ class Scenario:
                 self._with_factors(method, tuning),
                 f"the step {name!r}",
                 callee_number(*choices),
-                self._key(step_owner(name, None)),
+                self._key(step_owner(name, None)) + self._pattern_for(method.block),
                 owners_of(step_owner(name, alternative), self.setting, own),
                 method.block,
                 method.takes_rng,
@@ -145,6 +151,9 @@ class Scenario:
         return bind(
             method.function, {name: self.setting.levels[name].value for name in method.factors} | tuning
         )
+
+    def _pattern_for(self, block: int | None) -> bytes:
+        return b"" if block is None else self.pattern
 
     def _key(self, owner: str | None) -> bytes:
         return stream_key(self._seed, self._streams, owner)

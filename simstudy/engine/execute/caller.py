@@ -7,6 +7,7 @@ from typing import Any
 
 from simstudy.engine.execute.binding import Bound
 from simstudy.engine.execute.global_state import GlobalState, generator_states
+from simstudy.engine.execute.vectorized.leaks import SpotChecks
 from simstudy.engine.process.clocks import cpu_time
 from simstudy.engine.process.marker import CALLEE, REP, RESTARTS, ROWS
 from simstudy.engine.work import Fault
@@ -96,6 +97,7 @@ class Caller:
         self.seconds = 0.0
         self.looks_for_leaks = True
         self.free_of_leaks: dict[int, set[int]] = defaultdict(set)  # the scenarios, by callee
+        self.spot_checks: dict[str, SpotChecks] = defaultdict(SpotChecks)  # by the function's `who`
         self.faults: dict[tuple[int, int, int], Fault] = {}
 
     def avoid(self, faults: Iterable[Fault]) -> None:

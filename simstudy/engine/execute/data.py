@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from simstudy.study.seeds import generator, generators
 # quick one is checked on the next blocks too, until its results vary within one: with rare events the first
 # data sets may be all alike.
 _THOROUGH_SCENARIOS, _LAST_CHECK, _QUICK_SECONDS = 2, 500, 0.01
+_SCENARIOS_TRIED_FOR_SHARED_DRAWS = 20
 _NO_ARGUMENTS: dict[str, Any] = {}
 
 
@@ -49,9 +51,11 @@ class DataSets:
         self.curves: Mapping[str, np.ndarray] = {}  # the points of each curve
         self.after_draw: Callable[[int], Any] | None = None
         self._dgp = scenario.dgp
+        self.first_position: Any = None  # how far the first block of a vectorised DGP has drawn from `rng`
         self._is_aligned = bool(scenario.model.common_random_numbers)
         self._drawn: dict[int, Any] = {}
         self._stacked: Any = None
+        self._may_share_draws = False
         self._plain_steps: dict[int, dict[int, Result]] = {}
         self._vectorized_steps: dict[int, list[Result]] = {}
 
@@ -156,7 +160,31 @@ class DataSets:
         axis = accept(result)
         if self._is_to_be_checked(bound, reps):
             self._refuse_leaks(bound, reps, observed(result, rng), trial, axis)
+        if len(reps) > 2 and rng is None and self.caller.looks_for_leaks:
+            self._spot_check(bound, reps, partial(observed, result, rng), trial, axis)
         return result
+
+    def _spot_check(
+        self,
+        bound: Bound,
+        reps: range,
+        observe: Callable[[], Any],
+        trial: Callable[[np.ndarray], Any],
+        axis: int,
+    ) -> None:
+        checks = self.caller.spot_checks[bound.who]
+        if not (rows := checks.rows_to_try(self.scenario.index, reps, self.caller.seconds)):
+            return
+        if (
+            self.caller.guard.is_needed
+        ):  # only the first gets the same numbers from a generator that code holds
+            rows = [0]
+        began = perf_counter()
+        with self._leaving_no_trace():
+            first = observe()
+            if any(leaks.differs_alone(first, trial, len(reps), row, axis) for row in rows):
+                raise Malformed(leaks.EXPLANATION_OF_SPOT_CHECK)
+        checks.note_cost((perf_counter() - began) / len(rows))
 
     def _refuse_leaks(
         self, bound: Bound, reps: range, first: tuple[Any, Any], trial: Callable[[np.ndarray], Any], axis: int
@@ -266,6 +294,7 @@ class DataSets:
         dgp, reps = self.scenario.dgp, self.reps
         try:
             drawn, position = self._draw(len(reps))
+            self.first_position = position
             data = checked_stack(drawn, len(reps))
             if warning := self.caller.warnings.take():
                 self.draw_warnings = dict.fromkeys(reps, f"in the DGP: {warning}{in_a_block(reps)}")
@@ -278,19 +307,41 @@ class DataSets:
                     and self._draw_leaks(5)
                 ):
                     raise Malformed(leaks.EXPLANATION)
+                self._refuse_shared_draws()
         except (Exception, SystemExit) as error:
             raise self.stop(error, dgp.who, reps) from error
         return data
 
     def _draw(self, rows: int, is_repeating: bool = False) -> tuple[Any, Any]:
         dgp, first = self.scenario.dgp, self.reps.start
-        assert self.scenario.model.size_argument is not None
         key = self.scenario.data_key + rows.to_bytes(4)
-        rng = AlignedGenerator(key, first, rows) if self._is_aligned else generator(key, first)
-        given = RepeatingGenerator(rng, rows) if is_repeating else rng
-        self.caller.restart_time_limit()
-        drawn = self.caller.call(dgp, first, rows, (given,), {self.scenario.model.size_argument: rows})
+        if self._is_aligned:
+            pattern = self.scenario.pattern if first else b""  # it follows from the first block
+            rng: Generator = AlignedGenerator(key, first, rows, pattern)
+            dgp = replace(dgp, key=self.scenario.data_key + pattern)
+        else:
+            rng = generator(key, first)
+        if is_repeating:
+            repeating = RepeatingGenerator(rng, rows)
+            drawn = self._call_dgp(dgp, rows, repeating)
+            self._may_share_draws = repeating.has_other_shapes
+        else:
+            drawn = self._call_dgp(dgp, rows, rng)
         return drawn, (position_of(rng), generator_states()) if first == 0 else None
+
+    def _call_dgp(self, dgp: Bound, rows: int, rng: Generator) -> Any:
+        assert self.scenario.model.size_argument is not None
+        self.caller.restart_time_limit()
+        return self.caller.call(dgp, self.reps.start, rows, (rng,), {self.scenario.model.size_argument: rows})
+
+    def _refuse_shared_draws(self) -> None:
+        """The first few scenarios are enough to try."""
+        passed = self.caller.free_of_leaks[self._dgp.callee]
+        if self._may_share_draws and len(passed) < _SCENARIOS_TRIED_FOR_SHARED_DRAWS:
+            with self._leaving_no_trace():
+                if leaks.shares_a_draw(partial(self._call_dgp, self._dgp)):
+                    raise Malformed(leaks.EXPLANATION_OF_SHARED_DRAW)
+            passed.add(self.scenario.index)
 
     def _draw_leaks(self, rows: int, first: tuple[Any, Any] | None = None) -> bool:
         with self._leaving_no_trace():

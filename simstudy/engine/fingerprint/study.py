@@ -20,6 +20,8 @@ from simstudy.study.model import Model
 
 # Raise this with any change to the streams, or to how fits are recorded: it retires every stored result.
 _ENGINE = "1"
+# The same, for the streams of vectorised functions under common random numbers.
+_SHARING_IN_BLOCKS = "2"
 
 # A function that counts its calls or fills a cache of its own changes its fingerprint by being run. This has,
 # for each digest that a run in this process left behind, the digest that it started from.
@@ -156,6 +158,8 @@ class StudyFingerprint:
         arguments = [*model.scenarios[0].levels, model.size_argument or ""]
         code = self._code(SHARED, things, arguments, model.scenarios)
         fixed = {"Python": PYTHON, "simstudy's engine": _ENGINE}
+        if model.common_random_numbers and model.is_vectorized:
+            fixed["the way in which blocks share random numbers"] = _SHARING_IN_BLOCKS
         return joined(
             code, facts(fixed | {"common_random_numbers": repr(sorted(model.common_random_numbers))})
         )

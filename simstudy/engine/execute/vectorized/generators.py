@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from simstudy.engine.execute.vectorized.alignment import Draw, draw_for_block
 from simstudy.study.seeds import generator
 
 # NumPy's distributions, by the number of parameters that come before `size`.
@@ -50,13 +51,13 @@ for _name in _SIZE_POSITION:
 class AlignedGenerator(_Intercepting):
     """For common random numbers: a larger sample extends a smaller one, however the DGP draws it.
 
-    From one plain stream, a longer first array would shift all that is drawn after it, and a longer row would
-    shift the next replication's. So each array gets its own stream, and the replications of a vectorised DGP,
-    of which there are ``rows``, take turns in it.
+    From one plain stream, a longer first array would shift all that is drawn after it. So each array gets its
+    own stream, which the ``rows`` replications of a vectorised DGP share as `draw_for_block` says. What does
+    not come through `draw`, as in compiled code, is shared only by scenarios with the same ``pattern``.
     """
 
-    def __init__(self, key: bytes, rep: int, rows: int | None) -> None:
-        super().__init__(generator(key, rep))
+    def __init__(self, key: bytes, rep: int, rows: int | None, pattern: bytes = b"") -> None:
+        super().__init__(generator(key + pattern, rep))
         self._key, self._rep, self._rows = key, rep, rows
         self.arrays_drawn = 0
 
@@ -69,43 +70,54 @@ class AlignedGenerator(_Intercepting):
         if size is None or np.size(size) == 0:
             return getattr(self.inner, name)(*args, **kwargs)
         self.arrays_drawn += 1
-        distribution = getattr(generator(self._key + self.arrays_drawn.to_bytes(8), self._rep), name)
-        shape = tuple(np.atleast_1d(size).tolist())
-        parameters = [*args[:position], *(value for key, value in kwargs.items() if key != "size")]
-        is_broadcast = name == "multinomial" and sum(map(np.ndim, parameters)) > 1
-        if self._rows is None or is_broadcast or "out" in kwargs or "axis" in kwargs:
-            return distribution(*args, **kwargs)
-        if len(shape) == 1 and shape[0] % self._rows == 0 and not any(map(np.ndim, parameters)):
-            # As in normal(size=size * n).reshape(size, n).
-            return distribution(*args, **kwargs).reshape(-1, self._rows).T.ravel()
-        if len(shape) < 2 or shape[0] != self._rows:
-            return distribution(*args, **kwargs)
-
-        def rows_last(parameter: Any) -> Any:
-            if name in _MULTIVARIATE or np.ndim(parameter) == 0:
-                return parameter
-            return np.moveaxis(np.broadcast_to(parameter, shape), 0, -1)
-
-        named = {key: rows_last(value) for key, value in kwargs.items() if key != "size"}
-        parameters, rotated = [rows_last(value) for value in args[:position]], (*shape[1:], shape[0])
-        if len(args) > position:
-            drawn = distribution(*parameters, rotated, *args[position + 1 :], **named)
-        else:
-            drawn = distribution(*parameters, size=rotated, **named)
-        return np.ascontiguousarray(np.moveaxis(drawn, len(shape) - 1, 0))
+        key = self._key + self.arrays_drawn.to_bytes(8)
+        if self._rows is None:
+            return getattr(generator(key, self._rep), name)(*args, **kwargs)
+        wanted = Draw(
+            name,
+            tuple(np.atleast_1d(size).tolist()),
+            args[:position],
+            {keyword: value for keyword, value in kwargs.items() if keyword != "size"},
+            args[position + 1 :],
+            name in _MULTIVARIATE,
+        )
+        return draw_for_block(wanted, key, self._rep, self._rows)
 
 
 class RepeatingGenerator(_Intercepting):
-    """Gives every replication the draws of the first, to see whether the first depends on the others."""
+    """Gives every replication the draws of the first, to see whether the first depends on the others.
+
+    ``has_other_shapes`` says whether any draw was not plainly a row for each replication.
+    """
 
     def __init__(self, inner: Generator, rows: int) -> None:
         super().__init__(inner)
         self._rows = rows
+        self.has_other_shapes = False
 
     def draw(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         drawn = getattr(self.inner, name)(*args, **kwargs)
         if isinstance(drawn, np.ndarray) and drawn.shape[:1] == (self._rows,):
             drawn[1:] = drawn[0]
+        self.has_other_shapes |= np.ndim(drawn) < 2 or len(drawn) != self._rows
+        return drawn
+
+
+class SeparateDraws(_Intercepting):
+    """Gives each draw a stream of its own, and the one at the position ``replaced`` another.
+
+    ``made`` has the name and the shape of each draw, or None for a few integers, which may be a seed.
+    """
+
+    def __init__(self, replaced: int | None) -> None:
+        super().__init__(generator(b"", 0))
+        self._replaced = replaced
+        self.made: list[tuple[str, tuple[int, ...]] | None] = []
+
+    def draw(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        stream = generator(b"other" if len(self.made) == self._replaced else b"usual", len(self.made))
+        drawn = getattr(stream, name)(*args, **kwargs)
+        self.made.append(None if name == "integers" and np.size(drawn) <= 4 else (name, np.shape(drawn)))
         return drawn
 
 
