@@ -23,6 +23,7 @@ _COLUMNS = [
     "Target",
     "Note",
 ]
+_R_PACKAGES = {"R": "base", "mgcv": "mgcv", "np": "np", "SimDesign": "SimDesign"}
 _LEADING_HEADER = "| Result | Method |\n|---|---|"
 
 
@@ -66,13 +67,13 @@ def sentence(row: Row) -> str:
 
 
 def machine() -> str:
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "SciPy", "Numba"))
-    r_version = run_r("cat(unlist(getRversion()))")
-    r = "no R" if r_version is None else "R " + ".".join(f"{part:g}" for part in r_version)
-    return (
-        f"The latest run had {os.cpu_count()} cores ({platform.system()}, {platform.machine()}), "
-        f"Python {platform.python_version()}, {libraries} and {r}."
-    )
+    versions = [f"Python {platform.python_version()}"]
+    versions += [f"{name} {version(name)}" for name in ("NumPy", "SciPy", "Numba")]
+    for name, package in _R_PACKAGES.items():
+        if parts := run_r(f'try(cat(unlist(packageVersion("{package}"))), silent = TRUE)'):
+            versions.append(f"{name} {'.'.join(f'{part:g}' for part in parts)}")
+    system = f"{platform.system()}, {platform.machine()}"
+    return f"The latest run had {os.cpu_count()} cores ({system}), with {', '.join(versions)}."
 
 
 def with_suite(page: str, suite: str, method: str, rows: Sequence[Row]) -> str:

@@ -61,12 +61,14 @@ def run_r(code: str, *packages: str) -> list[float] | None:
     """The numbers that R code prints; None without ``Rscript`` or one of the packages."""
     rscript = shutil.which("Rscript")
     if rscript is None:
+        print("Rscript is not on the PATH, so R is left out.", file=sys.stderr)
         return None
     absent = 77
     load = "".join(f"if (!suppressMessages(require({name}))) quit(status={absent})\n" for name in packages)
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run([rscript, "-"], input=load + code, text=True, capture_output=True, env=one_thread)
     if done.returncode == absent:
+        print(f"{rscript} lacks {' or '.join(packages)}, which is left out.", file=sys.stderr)
         return None
     if done.returncode:
         raise RuntimeError(f"R failed:\n{done.stderr}")

@@ -46,7 +46,7 @@ def stages(scenarios: int, variants: int, reps: int) -> tuple[dict[str, float], 
     """The wall time of each stage, and the peak memory in MB before ``to_frame``."""
     estimators = {"shrunk": ss.sweep(shrunk, k=range(variants))}
     study = ss.Study(draw, {"scenario": range(scenarios)}, 0, estimators, reference="shrunk")
-    ss.run(ss.Study(draw, {"scenario": [0]}, 0, estimators), 2, backend="serial").best()  # imports
+    ss.run(ss.Study(draw, {"scenario": [0]}, 0, {"mean": np.mean}), 2, backend="serial").best()  # imports
     seconds = {}
 
     def timed(stage: str, call: Callable[[], Any]) -> Any:
