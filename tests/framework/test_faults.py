@@ -183,6 +183,14 @@ def test_twenty_kills_then_a_rerun_equal_a_clean_run(faulty, monkeypatch):
     assert_same(rerun, faulty.run(*settings, "out=null"))
 
 
+def test_a_killed_run_is_not_followed_by_warnings_of_leaks(faulty, monkeypatch):
+    monkeypatch.setenv("PAUSE", "0.05")
+    with faulty.start("estimators.slow=model.slow", "reps=5000", "backend=joblib", "workers=1") as process:
+        wait_until(faulty.stored_bytes)
+        process.kill()
+        assert "leaked" not in process.stderr.read()
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_damaged_chunk_is_recomputed_and_the_others_are_not(project, seed):
     sound = project.run("out=null")

@@ -17,6 +17,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from simstudy.engine.backends import worker
 from simstudy.engine.backends.shipping import Shipment
+from simstudy.engine.backends.trackers import start_trackers_quietly
 from simstudy.engine.execute.binding import number_of_fits
 from simstudy.engine.process.marker import MARKER_BYTES, Position, marker_in
 from simstudy.engine.work import Batch, Fault, Outcome, Task
@@ -44,6 +45,7 @@ class Supervisor:
     """``hash_seed`` fixes the order of the worker's sets of strings."""
 
     def __init__(self, shipment: Shipment, hash_seed: int = 0) -> None:
+        start_trackers_quietly()
         self._shipment = shipment
         self._marker: Any = SharedMemory(create=True, size=MARKER_BYTES)
         self._environment = _ENVIRONMENT | {_OWNER: self._marker.name, "PYTHONHASHSEED": str(hash_seed)}
