@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from simstudy.study.errors import StudyError, require_known, unknown
+from simstudy.study.errors import StudyError, did_you_mean, require_known
 from simstudy.study.functions.copies import bind
 from simstudy.study.functions.marks import without_marks
 from simstudy.study.r.function import RFunction
@@ -43,7 +43,10 @@ class Arguments:
     def require_supplied(self, who: str, available: Collection[str]) -> None:
         for name in self.required:
             if name not in available:
-                raise StudyError(f"{who} needs a value for {name!r}: {unknown('argument', name, available)}")
+                raise StudyError(
+                    f"{who} needs a value for {name!r}.{did_you_mean(name, available)} Give that argument a "
+                    f"default, or use a name that can be filled: {', '.join(available) or 'there is none'}"
+                )
 
 
 def signature_of(function: Any) -> inspect.Signature:
