@@ -153,7 +153,11 @@ def _beside_numpy(bench: Bench) -> Row:
                 trial.adjusted(data, fitted, weight)
 
     ours, theirs = _quietly(Bench.run, bench), seconds_of_one(by_hand)
-    return Row("Run ten times the study", ours, "NumPy by hand", theirs, note="which stores nothing")
+    headline = (
+        "A vectorised study of 120 short scenarios takes {ours}, stored and summarised. That is {cost} times "
+        "as long as its bare arithmetic in NumPy."
+    )
+    return Row("Run ten times the study", ours, "NumPy by hand", theirs, headline=headline)
 
 
 def rows() -> Iterator[Row]:
