@@ -1,7 +1,7 @@
 """Vectorised functions give each replication one answer, fail row by row, and may not leak."""
 
-import ctypes
 import dataclasses
+import faulthandler
 import time
 import warnings
 from typing import NamedTuple
@@ -198,7 +198,7 @@ def test_a_hang_or_a_crash_is_narrowed_to_its_row():
         if hanging in data[:, 0]:
             time.sleep(100)
         if crashing in data[:, 0]:
-            ctypes.string_at(0)
+            faulthandler._sigsegv()
         return data[:, 0]
 
     frame = run(study_of({"faulty": faulty}), 20, backend="joblib", workers=1, timeout=0.7).to_frame()

@@ -13,7 +13,7 @@ import pytest
 import scipy.stats
 
 import simstudy as ss
-from tests.framework.support import assert_same, estimates, run
+from tests.framework.support import IS_WINDOWS, assert_same, estimates, run
 
 CODE = """
 rm(list = ls()); closeAllConnections()
@@ -194,7 +194,7 @@ def test_warnings_and_cpu_time_count_as_pythons_do(r):
     results, _, is_hit = faulty_run(r, "warning")
     assert results.summary().n_warned.item() == is_hit.sum()
     busy, asleep = (faulty_run(r, fault)[1].seconds[is_hit].min() for fault in ("busy", "sleep"))
-    assert busy > 0.01 and asleep < 0.05
+    assert busy > 0.01 and (asleep < 0.05 or IS_WINDOWS)  # whose seconds are wall time
 
 
 def test_a_hung_fit_in_r_times_out(r):
