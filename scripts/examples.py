@@ -50,9 +50,15 @@ class Output:
     end: int
 
     def is_current(self) -> bool:
-        lines = _VARYING.sub("#", self.shown).splitlines()
+        lines = _comparable(self.shown).splitlines()
         pattern = "".join("(?:.*\n)*" if line == "..." else re.escape(line) + "\n" for line in lines)
-        return re.fullmatch(pattern, _VARYING.sub("#", self.printed)) is not None
+        return re.fullmatch(pattern, _comparable(self.printed)) is not None
+
+
+def _comparable(text: str) -> str:
+    if sys.platform == "win32":  # it writes paths, and quotes commands, in its own way
+        text = re.sub("['\"]", "", text.replace("\\", "/"))
+    return _VARYING.sub("#", text)
 
 
 def has_examples(page: Path) -> bool:
@@ -121,7 +127,7 @@ def _run_command(command: str) -> str:
 
 
 def _tidy(printed: str, folder: Path) -> str:
-    lines = printed.replace(f"{folder.resolve()}/", "").strip("\n").splitlines()
+    lines = printed.replace(f"{folder.resolve()}{os.sep}", "").strip("\n").splitlines()
     return "".join(line.rstrip() + "\n" for line in lines)
 
 
