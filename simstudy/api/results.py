@@ -15,7 +15,7 @@ import xarray as xr
 from simstudy.report.automatic import automatic_tables
 from simstudy.report.figures.catalogue import plot_for, read_figure_request
 from simstudy.report.figures.drawing import figure_of
-from simstudy.report.folder.publishing import Publisher, table_for
+from simstudy.report.folder.publishing import Publisher, leads_with_published, table_for
 from simstudy.report.messages import problem_lines, size_text
 from simstudy.report.named_requests import check_requests
 from simstudy.report.requests import read_table_request
@@ -79,9 +79,10 @@ class Results(Grids):
             *([verdict_text(self.verdicts)] if self.verdicts else []),
         ]
         said = html.escape("\n".join(lines))
+        table = "" if leads_with_published(self) else self.table()._repr_html_()
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(heading)}</b></p>'
-            f"{self.table()._repr_html_()}<pre>{said}</pre>"
+            f"{table}<pre>{said}</pre>"
             "<p><small>Next: .summary(), .best(), .table(), .plot(), .report()</small></p></div>"
         )
 
@@ -266,6 +267,8 @@ class Results(Grids):
             from it. A dict says what is best for some measures: "lower", "higher", a number, or "none".
         ties : bool, default True
             If false, only the very best is bold.
+        published : bool, default True
+            If false, the study's published values are left out.
         reference, level, null_scenario : optional
             As for `summary`.
         title, labels : optional
@@ -325,7 +328,7 @@ class Results(Grids):
             The logarithmic axes, as "x", "y", "xy" or "none", and the measure's ``[low, high]``.
         curve, slope : optional
             Which curve a "curve" shows, and a theoretical slope to draw in a "rate".
-        where, best, by, reference, level, null_scenario, title, labels : optional
+        where, best, by, reference, level, null_scenario, published, title, labels : optional
             As for `table`.
 
         Returns

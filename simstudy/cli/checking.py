@@ -18,6 +18,7 @@ from simstudy.report.tables.published import verdict_text
 from simstudy.report.tables.terminal import aligned
 from simstudy.results.checks.agreement import FEWEST_REPS
 from simstudy.results.checks.baseline import TOLERANCE, Comparison, compare_runs
+from simstudy.results.checks.verdicts import is_unconfirmed
 from simstudy.results.picking import standard_level
 from simstudy.study.errors import StudyError, positive
 
@@ -40,11 +41,11 @@ def check(options: Namespace) -> int:
         print("These results are partial.")
     if any(verdict.is_mismatch for verdict in results.verdicts):
         return 1
-    if any(verdict.is_compared for verdict in results.verdicts):
+    if not is_unconfirmed(results.verdicts):
         return 0
     if not _is_smoke_run(results):
-        raise StudyError("no published value could be compared with this run")
-    print("Nothing was compared, as is usual in a smoke run. Use --against to hold it to an earlier run.")
+        raise StudyError("no published value could be confirmed by this run, for the reasons above")
+    print("Nothing was confirmed, as is usual in a smoke run. Use --against to hold it to an earlier run.")
     return 0
 
 

@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 
 from simstudy.api.results import Results, load
-from simstudy.report.folder.publishing import Publisher
+from simstudy.report.folder.publishing import Publisher, leads_with_published
 from simstudy.report.tables.published import verdict_text
 from simstudy.study.notices import shell_command, tell
 
@@ -18,7 +18,8 @@ def after_run(results: Results, draw: bool) -> None:
     publisher = Publisher(results, is_full_report=False)
     tables = publisher.make_tables()
     verdicts = [verdict_text(results.verdicts)] if results.verdicts else []
-    print("\n\n".join([*map(str, tables.values()), *verdicts]), flush=True)
+    shown = [] if leads_with_published(results) else tables.values()
+    print("\n\n".join([*map(str, shown), *verdicts]), flush=True)
     if draw and (folder := results.folder) is not None:
         for name in publisher.write(folder, tables):
             if name.endswith(".png"):

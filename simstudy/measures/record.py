@@ -66,6 +66,11 @@ class Measure:
     spoiled_by: tuple[str, ...] = ()
     label_of_loss: str = ""
 
+    @property
+    def is_often_in_percent(self) -> bool:
+        """Whether a hundred times it is called a percentage."""
+        return self.is_share or self.level_of == "tests" or self.name == "relative_bias"
+
     def applies_to(self, arrays: Collection[str]) -> bool:
         return any(name in arrays for name in self.needs)
 

@@ -190,6 +190,8 @@ def _of_estimands(whole: View) -> Iterator[_Named]:
     view, has_intervals = cells.view, has_values(cells.view, "coverage")
     if is_about_tests(view):
         yield cells.compared("sweep", "rejection_rate")
+    if has_values(view, "adjusted_power"):
+        yield cells.compared("sweep", "adjusted_power")
     if has_intervals and _share_their_estimates(view):
         yield cells.compared("coverage", "coverage", best=False)
         yield cells.compared("sweep", "interval_width", best=False)

@@ -1,7 +1,7 @@
 """Numbers and levels as text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 
@@ -28,3 +28,12 @@ def short_forms(levels: Sequence[Any]) -> dict[str, str]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(texts: Iterable[str], word: str = "and") -> str:
+    """
+    >>> listed("abc"), listed("a")
+    ('a, b and c', 'a')
+    """
+    *others, last = texts
+    return f"{', '.join(others)} {word} {last}" if others else last

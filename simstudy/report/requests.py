@@ -16,7 +16,10 @@ from simstudy.study.levels import identity
 
 METHODS = ("estimator", "variant")
 
-COMMON_KEYS = ("where", "best", "by", "null_scenario", "reference", "level", "title", "labels", "headline")
+COMMON_KEYS = (
+    *("where", "best", "by", "null_scenario", "reference", "level"),
+    *("title", "labels", "headline", "published"),
+)
 _PLACES = ("x", "y", "color", "panels", "rows", "columns")
 
 
@@ -52,6 +55,7 @@ class Request:
     title: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     headline: bool | None = None
+    published: bool = True
     log: str | None = None
     limits: list[float] | None = None
     slope: float | None = None
@@ -126,7 +130,7 @@ def read_request(kind: str, measures: list[str], given: Mapping[str, Any]) -> Re
         null_scenario={name: _item(key) for name, key in given.get("null_scenario", {}).items()} or None,
         **{
             key: given[key]
-            for key in ("best", "by", "reference", "title", "headline", "log", "curve")
+            for key in ("best", "by", "reference", "title", "headline", "published", "log", "curve")
             if key in given
         },
     )
@@ -147,7 +151,7 @@ def _names(given: Mapping[str, Any], key: str) -> list[str]:
 
 def _check_types(given: Mapping[str, Any]) -> None:
     for keys, kind, wanted in (
-        (("best", "headline"), bool, "true or false"),
+        (("best", "headline", "published"), bool, "true or false"),
         (("where", "labels", "null_scenario"), Mapping, "a mapping"),
         (("by", "reference", "title", "curve"), str, "text"),
     ):

@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from simstudy.report.numbers import level_text, short_forms
+from simstudy.report.numbers import level_text, listed, short_forms
 from simstudy.report.requests import METHODS, Request, tuning_levels
 from simstudy.report.sources import source_grid
 from simstudy.results.axes import Axes
-from simstudy.results.checks.verdicts import Location, shown_in
+from simstudy.results.checks.verdicts import Location, Verdict, shown_in
 from simstudy.results.grids import Grids
 from simstudy.results.picking import named_by
 from simstudy.results.summary import is_in_design
-from simstudy.study.claims import Published
 from simstudy.study.errors import StudyError, require_known, unknown
 from simstudy.study.names import LONE_ESTIMAND
 from simstudy.study.privacy import publishable
@@ -174,13 +173,21 @@ class View:
         return [x for x in (*methods, "estimand", *self.factors) if x in self.levels and x not in placed]
 
     def fixed(self, placed: Sequence[str]) -> str:
-        """What all cells share, among the dimensions that are not placed."""
-        parts = []
+        """What all cells share, among the dimensions that are not placed. It follows the word "for".
+
+        A parameter that only some estimators have comes after their names.
+        """
+        parts, scopes = [], []
         for name in self.unplaced(placed):
             codes = self.shown_codes(name)
             if len(codes) == 1 and (name != "estimand" or self.levels[name][codes[0]] != LONE_ESTIMAND):
-                parts.append(self.describe([name], int(np.argmax(self.codes[name] == codes[0]))))
-        return ", ".join(parts)
+                text = self.describe([name], int(np.argmax(self.codes[name] == codes[0])))
+                if (applies := self.applies(name)).all():
+                    parts.append(text)
+                else:
+                    owners = self.take(applies).shown_levels("estimator")
+                    scopes.append(f"{listed(map(self.label, owners))}, {text}")
+        return "; for ".join(filter(None, [", ".join(parts), *scopes]))
 
     def theories(self, measure: str) -> dict[str, np.ndarray]:
         """Each theory of the measure, in the cells of the variants that it speaks of."""
@@ -197,10 +204,12 @@ class View:
                 found[str(name)] = np.where(applies, self.values(str(name)), np.nan)
         return {name: values for name, values in found.items() if np.isfinite(values).any()}
 
-    def published(self, measure: str) -> Iterator[tuple[int, Published]]:
-        """Each published value of the measure, with its cell."""
+    def published(self, measure: str) -> Iterator[tuple[int, Verdict]]:
+        """The verdict on each published value of the measure, with its cell."""
         manifest, record = self.grids.manifest, self.grids.measure(measure)
-        is_published = any(entry["measure"] == measure for entry in manifest.published)
+        is_published = self.request.published and any(
+            entry["measure"] == measure for entry in manifest.published
+        )
         if not is_published or self.grid.attrs.get("restricted") or self.request.curve is not None:
             return
         # A verdict is at the study's own tuning rule and null scenario.
@@ -210,7 +219,7 @@ class View:
             return
         found = list(shown_in(self.grids.verdicts, record, self.grid.attrs, manifest.reference))
         cells = self.cells_at([location for location, _ in found])
-        yield from ((cell, claim) for cell, (_, claim) in zip(cells, found, strict=True) if cell >= 0)
+        yield from ((cell, verdict) for cell, (_, verdict) in zip(cells, found, strict=True) if cell >= 0)
 
     def cells_at(self, locations: Sequence[Location]) -> list[int]:
         """The view's cell at each location, or -1."""
@@ -283,6 +292,25 @@ def _wanted_codes(view: View, name: str, keys: Sequence[str], is_strict: bool) -
     if absent and (is_strict or (len(absent) == len(found) and name not in view.tuning)):
         raise unknown(f"level of {name}:", absent[0], filter(None, map(level_text, view.levels[name])))
     return [code for codes in found.values() for code in codes]
+
+
+def level_notes(view: View, measures: Sequence[str]) -> list[str]:
+    """Names the estimators that lack some of the measures because their intervals are at another level."""
+    names = [name for name in measures if view.grids.measure(name).level_of and name in view.grid]
+    lacking: dict[tuple[float, str], list[str]] = {}
+    for code in view.present("estimator") if names else ():
+        cells, estimator = view.take(view.codes["estimator"] == code), view.levels["estimator"][code]
+        absent = [view.measure_label(name) for name in names if np.isnan(cells.values(name)).all()]
+        if not absent or not cells.values("n_ok").any():
+            continue
+        own = view.grids.replications.own_levels(estimator, np.unique(cells.scenarios()).tolist())
+        if own and not np.isclose(own, view.grid.attrs["level"]).any():
+            lacking.setdefault((own[0], listed(absent, "or")), []).append(view.label(estimator))
+    return [
+        f"There is no {absent} at {100 * view.grid.attrs['level']:.4g}% for {listed(estimators)}, "
+        f"which gave only {100 * level:.4g}% limits."
+        for (level, absent), estimators in lacking.items()
+    ]
 
 
 def shared_notes(view: View, placed: Sequence[str]) -> list[str]:

@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from simstudy.measures.record import Measure
 from simstudy.study.design import distinct, variant_label
 from simstudy.study.errors import StudyError, number, positive, require_known, unknown, whole_number
 from simstudy.study.levels import Key
+
+REPS_WANTED = "the paper's number of replications, or exact if its values were not simulated"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +30,8 @@ class Published:
         What it measures, or the name of a loss for that loss's mean. A ratio of MSEs is ``efficiency``.
     variant : str
         A variant's label, or a swept estimator's name for its best-tuned cell.
-    reps : int
-        The paper's number of replications.
+    reps : int or "exact"
+        The paper's number of replications, or "exact" for a value that has no Monte Carlo error.
     source : str
         Where it is printed.
     where : dict, optional
@@ -43,7 +45,8 @@ class Published:
     mcse : float, optional
         The paper's Monte Carlo error. By default it is the run's own, rescaled to the paper's ``reps``.
     decimals : int, optional
-        The number of printed decimals. It is needed only if the value ends in zeros.
+        The number of printed decimals. It is needed only if the value ends in zeros, or if it is exact but
+        was rounded: without it, an exact value is taken as it stands.
     known : str, optional
         Why a mismatch is expected. ``simstudy check`` then reports it, but does not fail.
     printed : dict, optional
@@ -60,7 +63,7 @@ class Published:
     value: float
     measure: str
     variant: str
-    reps: int
+    reps: int | Literal["exact"]
     source: str
     where: Mapping[str, Any] = field(default_factory=dict)
     estimand: str | None = None
@@ -74,28 +77,56 @@ class Published:
     def __post_init__(self) -> None:
         if not math.isfinite(number("published.value", self.value)):
             raise StudyError(f"published.value must be finite, not {self.value}")
-        whole_number("published.reps", self.reps, 2)
+        object.__setattr__(self, "reps", checked_reps(self.reps))
         if not isinstance(self.where, Mapping):
             raise StudyError(f"published.where must map factors to levels, not be {self.where!r:.80}")
-        if self.level is not None and not 0 < number("published.level", self.level) < 1:
-            raise StudyError(f"published.level must be between 0 and 1, as 0.9 is, not {self.level!r}")
+        if self.level is not None:
+            require_level(self.level)
         if self.mcse is not None:
             positive("published.mcse", self.mcse)
-        if self.known is not None and not (isinstance(self.known, str) and self.known.strip()):
-            raise StudyError(f"published.known must give the reason for the mismatch, not {self.known!r}")
-        if self.decimals is None:
+            if self.is_exact:
+                raise StudyError("an exact value has no Monte Carlo error, but this one is given with one")
+        if self.known is not None:
+            require_reason(self.known)
+        if self.decimals is not None:
+            number("published.decimals", self.decimals)
+        elif not self.is_exact:
             object.__setattr__(self, "decimals", -int(Decimal(str(self.value)).as_tuple().exponent))
-        number("published.decimals", self.decimals)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the value was worked out rather than simulated."""
+        return self.reps == "exact"
 
     @property
     def unit(self) -> float:
-        """One unit of the last printed digit."""
-        return 10.0 ** -(self.decimals or 0)
+        """One unit of the last printed digit, or 0 if the value was not rounded."""
+        return 0.0 if self.decimals is None else 10.0**-self.decimals
 
     @property
     def scale(self) -> float:
         """The printed number is the value times this, which is 100 for a percentage."""
         return 1.0 if self.printed is None else self.printed["scale"]
+
+
+def checked_reps(reps: Any) -> int | Literal["exact"]:
+    """Infinitely many replications are exact too."""
+    if str(reps).casefold() in ("exact", "inf"):
+        return "exact"
+    try:
+        return whole_number("published.reps", reps, 2)
+    except StudyError:
+        raise StudyError(f"published.reps must be {REPS_WANTED}; not {reps!r:.80}") from None
+
+
+def require_level(level: Any) -> None:
+    if not 0 < number("published.level", level) < 1:
+        raise StudyError(f"published.level must be between 0 and 1, as 0.9 is, not {level!r}")
+
+
+def require_reason(known: Any) -> None:
+    if not (isinstance(known, str) and known.strip()):
+        raise StudyError(f"published.known must give the reason for the mismatch, not {known!r}")
 
 
 @dataclass(frozen=True)

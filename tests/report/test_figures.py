@@ -88,8 +88,8 @@ def test_published_values_stand_at_their_cells():
     ]
     results = studies.run(studies.sizes(reference="mean", published=published))
     ax = results.plot().axes[0]
-    stars = np.concatenate([line.get_xydata() for line in ax.lines if line.get_marker() == "*"])
-    assert stars[~np.isnan(stars[:, 1])].tolist() == [[40, 1.25]]
+    marks = np.concatenate([line.get_xydata() for line in ax.lines if line.get_markerfacecolor() == "none"])
+    assert marks[~np.isnan(marks[:, 1])].tolist() == [[40, 1.25]]
     assert ax.get_ylabel() == "MSE(mean) / MSE(median)"
 
 

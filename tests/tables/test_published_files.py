@@ -43,6 +43,8 @@ FORMS = {
     "percent signs": CLEAN.replace("94.1", "94.1%").replace("93.8 (0.8)", "93.8 % ± 0.8 %"),
     "ditto marks": CLEAN.replace("\n,t3", "\n〃,t₃").replace("—", "n/a").replace("1000", '"1,000"'),
     "footnotes on names": CLEAN.replace("OLS", "OLS*").replace("huber", "Huber (a)").replace("t3", "t3†"),
+    "typographic dashes": CLEAN.replace("OLS", "Least–squares"),
+    "a row of units": CLEAN.replace("huber\n", "huber\n,,(%),%\n"),
     "remarks": CLEAN.replace("\n", ",Remarks\n"),
     "spaces": CLEAN.replace("\n,", "\n50,").replace(",", " "),
     "Markdown": "| n | error | OLS | huber |\n|---|---|--:|--:|\n"
@@ -132,9 +134,32 @@ def test_parentheses_can_hold_another_measure(tmp_path):
         ("n,OLS\n50,-\n", {}, "has no values"),
         (CLEAN, {"scale": {"coverge": 100}}, "Did you mean 'coverage'"),
         (CLEAN, {"known": [{"n": 50}]}, "must be a reason"),
+        (CLEAN, {"reps": "many"}, "^published.reps must be .* or exact"),
+        (CLEAN, {"level": 95}, "^published.level"),
+        (CLEAN, {"scale": -1}, "^published.scale"),
+        (CLEAN, {"known": " "}, "^published.known"),
+        (CLEAN, {"measure": "coverge"}, "^unknown measure"),
+        (CLEAN, {"reference": "hubert"}, "^unknown estimator"),
+        (CLEAN, {"reps": "exact"}, "row 2, column 4: an exact value has no Monte Carlo error"),
+        ("Coverage by share missing (%)\nOLS\n0.94\n", {"scale": None}, "no coverage is over 1"),
         (CLEAN, {"table": "absent.csv"}, "cannot read absent.csv"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_its_place(text, entry, message, tmp_path):
     with pytest.raises(ss.StudyError, match=message):
         claims(text, tmp_path, **COVERAGE | entry)
+
+
+@pytest.mark.parametrize(
+    ("title", "scale", "values"),
+    [
+        ("Table 2. Exact coverage (%) of nominal 95% intervals", None, [0.941, 3]),
+        ("Table 2\nResults, in per cent", None, [0.941, 3]),
+        ("Bias [%] and coverage", None, [0.941, 0.03]),
+        ("Table 2. Coverage (%) and bias", {"coverage": 1000}, [0.0941, 3]),
+        ("Bias of 95% intervals", {"coverage": 100}, [0.941, 3]),
+    ],
+)
+def test_a_title_can_put_shares_and_the_measure_that_it_names_in_percent(title, scale, values, tmp_path):
+    found = claims(f"{title}\nmethod,coverage,bias\nOLS,94.1,3.0\n", tmp_path, scale=scale)
+    assert [claim.value for claim in found] == values

@@ -89,10 +89,11 @@ def test_a_run_prints_ours_beside_theirs_in_the_files_layout(cli, project):
     project.write("paper/table.csv", TABLE)
     project.write("paper/study.yaml", "defaults: [../study]\nreps: 500\n" + ENTRY)
     out = cli("run", "paper/study.yaml", "--no-figures")[1]
+    assert out.startswith("Table 2")  # with no table of bias and MSE before it
     mse = 100 * ss.load(project.out).summary().mse.squeeze().values
     lines = [" ".join(line.split()) for line in out[out.index("Table 2") :].splitlines()]
     assert lines[1] == "n mean shrunk(k=0.1)"
-    assert lines[3:5] == [f"5 {mse[0, 0]:.1f} / 20.0 {mse[0, 1]:.1f} / 45.1*", f"10 {mse[1, 0]:.1f} / 10.0"]
+    assert lines[3:5] == [f"5 {mse[0, 0]:.1f} / 20.0 {mse[0, 1]:.1f} / 45.1≠", f"10 {mse[1, 0]:.1f} / 10.0"]
     assert "n=5 (row 3, column 3)" in out and "2 not run: the run has no n=70" in out
     assert "Of 5 published values: 2 replicated, 2 not run, 1 differs" in out
     (project.folder / "paper/table.csv").unlink()
@@ -108,11 +109,11 @@ def test_an_estimator_that_is_removed_takes_its_column_with_it(cli, project):
     assert cli("check", project.out)[0] == 0
 
 
-def test_a_check_that_compares_nothing_fails_outside_a_smoke_run(cli, project):
-    project.write("table.csv", TABLE)
+def test_a_check_that_confirms_nothing_fails_outside_a_smoke_run(cli, project):
+    project.write("table.csv", TABLE.replace("45.1", "-"))
     project.edit("study.yaml", "reps: 10\n", "reps: 10\n" + ENTRY)
-    for overrides in ([], ["reps=60", "factors.n=[6]"]):
+    for overrides in ([], ["reps=60", "factors.n=[6]"], ["reps=200"]):
         status, _, error = cli("check", project.run(*overrides).folder)
-        assert status == 1 and "no published value could be compared" in error
+        assert status == 1 and "no published value could be confirmed" in error
     status, out, _ = cli("check", project.run("profile=smoke").folder)
-    assert status == 0 and "Nothing was compared" in out
+    assert status == 0 and "Nothing was confirmed" in out

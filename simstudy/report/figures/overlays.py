@@ -48,10 +48,14 @@ def legend_entries(overlays: Sequence[Overlay]) -> dict[str, str]:
 
 
 def with_published(grid: ScriptGrid) -> ScriptGrid:
-    published = np.full(len(grid.cells), np.nan)
-    for cell, claim in grid.cells.published(grid.measure):
-        published[cell] = claim.value
-    return grid.assign(published=published) if np.isfinite(published).any() else grid
+    published, differing = np.full((2, len(grid.cells)), np.nan)
+    for cell, verdict in grid.cells.published(grid.measure):
+        published[cell] = verdict.claim.value
+        if verdict.verdict == "differs":
+            differing[cell] = verdict.claim.value
+    if not np.isfinite(published).any():
+        return grid
+    return grid.assign(published=published, published_differing=differing)
 
 
 def all_overlays(
@@ -76,9 +80,14 @@ def theories(
 
 
 def _published(grid: ScriptGrid, lines: Lines) -> Iterator[Overlay]:
+    """A hollow diamond lies behind our own marker, and has room for it."""
+    label, is_alone = grid.view.label("published"), grid.count("color") == 1
     if "published" in grid.dataset and np.isfinite(grid.drawn("published")[:, lines]).any():
-        style = '"*", ms=8, mfc="none", mew=0.8, zorder=3'
-        yield Overlay("{line}.published", style, grid.view.label("published"), grid.count("color") == 1)
+        style = '"D", ms=5.5, mfc="none", mew=0.4, zorder=1.5'
+        yield Overlay("{line}.published", style, label, is_alone)
+        if np.isfinite(grid.drawn("published_differing")[:, lines]).any():
+            style = '"D", ms=7, mfc="yellow", mew=1.2, zorder=1.6'
+            yield Overlay("{line}.published_differing", style, f"{label}, differs", is_alone)
 
 
 def signs(grid: ScriptGrid, lines: Lines = _ALL) -> Iterator[Overlay]:

@@ -17,7 +17,7 @@ from simstudy.report.figures.source_code import attribute, keywords, literal, lo
 from simstudy.report.numbers import counted
 from simstudy.report.tables.contents import PARTIAL
 from simstudy.report.templating import environment
-from simstudy.report.view import shared_notes
+from simstudy.report.view import level_notes, shared_notes, view_of
 
 BARS = "Bars: ±1.96 Monte Carlo errors."
 BANDS = "Bands: ±1.96 Monte Carlo errors."
@@ -61,6 +61,11 @@ class Plot:
     def caption(self) -> str:
         return self.grid.view.request.title or self.subject[:1].upper() + self.subject[1:]
 
+    @property
+    def shows_its_measure(self) -> bool:
+        """Whether its measure is a summary of estimates, and not a loss's mean or each replication's own."""
+        return not self.grid.view.has_only_losses and self.grid.measure in self.grid.view.grid
+
     def dataset(self) -> xr.Dataset:
         """What the script reads. It holds the caveats, so that an edited script gets the latest."""
         return self.grid.dataset.assign_attrs(caveats=" ".join(self._caveats()))
@@ -70,6 +75,8 @@ class Plot:
         if view.grid.attrs["partial"]:
             yield PARTIAL
         yield from self.caveats
+        if self.grid.layout.measure.level_of:  # the figure's own view has lost the estimators in question
+            yield from level_notes(view_of(view.grids, view.request, is_strict=False), [self.grid.measure])
         if self.value is not None and self.value.hides_values:
             yield "Values that the axis cannot hold are not drawn."
         if dataset.sizes.get("rep", np.inf) < view.grid.attrs["reps"]:

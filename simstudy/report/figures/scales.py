@@ -12,6 +12,8 @@ from simstudy.report.requests import Request
 from simstudy.study.errors import StudyError
 
 Limits = tuple[float | None, float | None]
+# Lines are flattened on an axis that is this many times as long as they need.
+_FLATTEST = 4
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class ValueAxis:
         The lower limit of each panel, if they have their own.
     hides_values
         Whether some values have no place on it.
+    shortest
+        The range of the panel that has the least.
     """
 
     label: str
@@ -62,6 +66,7 @@ class ValueAxis:
     limits: Limits = (None, None)
     bottoms: list[float | None] = field(default_factory=list)
     hides_values: bool = False
+    shortest: float = 0.0
 
 
 def wants_log(request: Request, axis: str) -> bool | None:
@@ -102,24 +107,47 @@ def value_axis(grid: ScriptGrid, is_log: bool | None = None, has_bars: bool = Tr
         is_log = is_wide and _suits_log(grid)
     heights = [np.abs(own).max() for own in by_panel]
     are_alike = max(heights) <= 4 * min(heights) and not has_unlike_panels
-    is_shared = bool(request.limits or measure.is_share or are_alike)
     ideal = measure.ideal_at(grid.view.grid.attrs["level"])
+    own_spans = _spans(values, margins, ideal)
+    (shared_span,) = _spans(values.reshape(1, -1), margins.reshape(1, -1), ideal)
+    if measure.is_share:  # one scale for all, unless it would flatten the lines of half the panels
+        are_alike = np.mean(own_spans < shared_span / _FLATTEST) < 0.5
+    is_shared = bool(request.limits or are_alike)
     if ideal is not None:
         ideal = None if is_log and ideal == 0 else rounded_literal(ideal, 10)
 
     log, bottoms = None, list[float | None]()
-    limits = _limits_of_a_share(values, margins) if measure.is_share else (None, None)
+    limits = _limits_of_a_share(values, margins) if measure.is_share and is_shared else (None, None)
     if is_log:
         if is_shared:
             values, margins = values.reshape(1, -1), margins.reshape(1, -1)
         log, bottoms = _log_axis(grid, values, margins)
         limits, bottoms = ((bottoms[0], None), []) if is_shared else ((None, None), bottoms)
+    shortest = shared_span if is_shared else own_spans.min()
     if request.limits:
+        shortest = request.limits[1] - request.limits[0]
         limits = rounded_literal(request.limits[0], 15), rounded_literal(request.limits[1], 15)
     hides_values = bool(np.isinf(values).any() or (is_log and not is_positive))
     return ValueAxis(
-        value_label(grid), log, is_shared, ideal, limits, bottoms if any(bottoms) else [], hides_values
+        value_label(grid),
+        log,
+        is_shared,
+        ideal,
+        limits,
+        bottoms if any(bottoms) else [],
+        hides_values,
+        shortest,
     )
+
+
+def _spans(values: np.ndarray, margins: np.ndarray, ideal: float | None) -> np.ndarray:
+    """The range that each row's bars and the ideal take up. Rows without values are left out."""
+    found = []
+    for own, margin in zip(values, np.nan_to_num(margins, posinf=0), strict=True):
+        if (is_drawn := np.isfinite(own)).any():
+            ends = np.r_[(own - margin)[is_drawn], (own + margin)[is_drawn], [] if ideal is None else ideal]
+            found.append(np.ptp(ends))
+    return np.array(found)
 
 
 def _suits_log(grid: ScriptGrid) -> bool:

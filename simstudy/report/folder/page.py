@@ -14,6 +14,7 @@ from simstudy.report.tables.contents import PARTIAL
 from simstudy.report.tables.published import comparison_tables, count_lines, verdict_rows
 from simstudy.report.tables.table import PAGE, Table
 from simstudy.report.templating import environment
+from simstudy.results.checks.verdicts import is_unconfirmed
 from simstudy.results.grids import Grids
 from simstudy.results.problems import replay_command
 from simstudy.study.design import describe
@@ -24,12 +25,27 @@ _MOST_LISTED = 30
 _MOST_PROBLEMS = 50
 _BETWEEN_TAGS = re.compile(r"(?<=>)[^<]+")
 _MEANINGS = {
+    "mean_estimate": "the mean of the estimates",
     "bias": "the mean of estimate less truth",
+    "relative_bias": "the mean of estimate less truth, over the truth",
+    "median_bias": "the median of estimate less truth",
     "empirical_se": "the standard deviation of the estimates",
-    "mse": "the mean squared error; RMSE is its root",
+    "mse": "the mean squared error",
+    "rmse": "the root of the mean squared error",
+    "mse_crossfit": "the mean squared error at a tuning that was chosen on other replications",
+    "median_abs_error": "the median distance of the estimate from the truth",
+    "model_se": "the root mean square of the reported standard errors",
+    "se_ratio": "the root mean square of the reported standard errors, over the SD of the estimates",
     "coverage": "the share of intervals that hold the truth",
+    "bias_eliminated_coverage": "the share of intervals that hold the mean of the estimates",
+    "miss_below": "the share of intervals that lie wholly below the truth",
+    "miss_above": "the share of intervals that lie wholly above the truth",
+    "interval_width": "the mean width of the intervals",
     "rejection_rate": "the share with p at most α or, without p, whose interval excludes the null value",
+    "adjusted_power": "the share that reject at the critical value whose size in the null scenario is α",
     "efficiency": "the reference's MSE over the method's own; above 1 is better",
+    "relative_precision": "the reference's variance over the method's own; above 1 is better",
+    "seconds": "the mean CPU time of a fit, whether or not it succeeded",
 }
 
 
@@ -39,8 +55,16 @@ class Drawn(NamedTuple):
     png: bytes
 
 
-def page(grids: Grids, tables: Mapping[str, Table], figures: Sequence[Drawn], notes: Sequence[str]) -> str:
-    manifest, summary = grids.manifest, grids.shared_summary()
+def page(
+    grids: Grids,
+    tables: Mapping[str, Table],
+    figures: Sequence[Drawn],
+    drawn_measures: Sequence[str],
+    notes: Sequence[str],
+) -> str:
+    manifest, verdicts = grids.manifest, grids.verdicts
+    comparisons = comparison_tables(verdicts)
+    tabulated = [name for table in (*tables.values(), *comparisons) for name in table.measures]
     problems = sorted(grids.problems, key=lambda problem: (problem.status == "warning", -problem.fits))
     template = environment().get_template("folder/report.html.jinja")
     text = template.render(
@@ -52,16 +76,15 @@ def page(grids: Grids, tables: Mapping[str, Table], figures: Sequence[Drawn], no
         factors={name: _listed(levels) for name, levels in manifest.levels.items()},
         estimands=_estimands(grids),
         methods=_methods(grids),
-        measures={
-            grids.measure(x).label: text for x, text in _MEANINGS.items() if summary[x].notnull().any()
-        },
+        measures=_definitions(grids, [*tabulated, *drawn_measures]),
         tables={name: table.head(*PAGE).to_html() for name, table in tables.items()},
         figures=[_embedded(figure) for figure in figures],
         notes=notes,
         cautions=[*grids.cautions, *manifest.provenance.get("notes", [])],
-        comparisons=[table.head(*PAGE).to_html() for table in comparison_tables(grids.verdicts)],
-        listed_verdicts=verdict_rows(grids.verdicts),
-        verdicts=list(count_lines(grids.verdicts)) if grids.verdicts else [],
+        comparisons=[table.head(*PAGE).to_html() for table in comparisons],
+        listed_verdicts=verdict_rows(verdicts),
+        verdicts=count_lines(verdicts) if verdicts else [],
+        is_confirmed=not (is_unconfirmed(verdicts) or any(verdict.is_mismatch for verdict in verdicts)),
         status=status_rows(grids),
         problems=[
             (
@@ -95,6 +118,17 @@ def _embedded(figure: Drawn) -> dict[str, Any]:
     pixels = int.from_bytes(figure.png[16:20])  # the width, in a PNG's header
     png, caption = base64.b64encode(figure.png).decode(), publishable(figure.caption)
     return {"caption": caption, "script": figure.script, "png": png, "width": round(0.68 * pixels)}
+
+
+def _definitions(grids: Grids, shown: Sequence[str]) -> dict[str, str]:
+    """Of the measures and losses that the page shows, by their labels."""
+    manifest = grids.manifest
+    meanings = dict.fromkeys(manifest.losses, "the mean of this loss") | _MEANINGS
+    meanings |= dict.fromkeys(manifest.measures, "a measure that the study defines")
+    meanings |= {
+        name: "the mean of what the fits report by this name" for name in shown if name.startswith("info_")
+    }
+    return {grids.measure(name).label: text for name, text in meanings.items() if name in shown}
 
 
 def _estimands(grids: Grids) -> dict[str, str]:

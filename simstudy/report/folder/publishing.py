@@ -19,6 +19,7 @@ from simstudy.report.folder.script_grids import DATA, has_edited_scripts, name_g
 from simstudy.report.named_requests import read_requests
 from simstudy.report.netcdf import netcdf_bytes
 from simstudy.report.requests import Request
+from simstudy.report.tables.published import comparison_tables
 from simstudy.report.tables.table import Table
 from simstudy.report.tables.tabulating import tabulate
 from simstudy.report.view import view_of
@@ -32,6 +33,12 @@ _HEADLINE_FIGURES, _HEADLINE_TABLES = 2, 1
 
 def table_for(grids: Grids, request: Request, is_strict: bool = False) -> Table:
     return tabulate(view_of(grids, request, is_strict), is_strict)
+
+
+def leads_with_published(grids: Grids) -> bool:
+    """Whether the comparison with a paper's table is the headline, as the study asks for no table itself."""
+    requests, _ = read_requests(grids.manifest.tables, True, grids.manifest)
+    return not requests and bool(comparison_tables(grids.verdicts))
 
 
 def _with_plot(grids: Grids, request: Request) -> tuple[Request, Plot]:
@@ -135,9 +142,11 @@ class Publisher:
             files.put(f"tables/{name}.tex", table.to_latex())
             files.put(f"tables/{name}.md", table.to_markdown())
             files.put(f"tables/{name}.csv", table.to_csv())
-        drawn = files.put_figures(self._requests_and_plots())
+        plots = self._requests_and_plots()
+        drawn = files.put_figures(plots)
         if self.is_full_report:
-            files.put("report.html", page(self.grids, tables, drawn, self.notes))
+            measures = [plot.grid.measure for _, plot in plots.values() if plot.shows_its_measure]
+            files.put("report.html", page(self.grids, tables, drawn, measures, self.notes))
             files.remove_the_others()
         return files.written
 

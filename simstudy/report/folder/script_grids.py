@@ -33,6 +33,8 @@ def name_grid(ledger: Ledger, figure: str, request: Request, keeps_others: bool)
     """
     fields = dataclasses.asdict(request)
     del fields["style"]  # only a table has one
+    if request.published:  # so that the request equals the one that an earlier release recorded
+        del fields["published"]
     entry = json.loads(json.dumps({"figure": fields}))
     names = (
         f"{DATA}{figure}.nc" if count == 1 else f"{DATA}{figure}.{count}.nc" for count in itertools.count(1)

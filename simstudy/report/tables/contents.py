@@ -3,7 +3,7 @@
 import itertools
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from simstudy.report.escaping import one_line, width
@@ -30,7 +30,10 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Contents:
-    """``size`` is the number of rows and of value columns before any were left out."""
+    """``size`` is the number of rows and of value columns before any were left out.
+
+    ``measures`` has the names of the measures and losses that are shown.
+    """
 
     title: str
     columns: list[Column]
@@ -38,6 +41,7 @@ class Contents:
     size: tuple[int, int]
     is_partial: bool = False
     errors: str = "plusminus"
+    measures: list[str] = field(default_factory=list)
 
     @property
     def keys(self) -> list[Column]:

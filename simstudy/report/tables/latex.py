@@ -9,7 +9,7 @@ from simstudy.report.tables.entries import NUMBER, Entry
 _ROWS_ON_A_PAGE = 40
 # Characters across a float, which may shrink, and across a longtable, which cannot.
 _ACROSS_FLOAT, _ACROSS_LONGTABLE = 130, 95
-_SIGNS = {"†": r"\dagger", "‡": r"\ddagger", "§": r"\S", "¶": r"\P"}
+_SIGNS = {"†": r"\dagger", "‡": r"\ddagger", "§": r"\S", "¶": r"\P", "≠": r"\neq"}
 
 
 def as_latex(table: Contents) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from simstudy.report.numbers import counted
 from simstudy.report.tables.choosing import Selection, at_estimand
 from simstudy.report.tables.contents import Column
+from simstudy.report.tables.entries import DIFFERS, DIFFERS_AS_KNOWN
 from simstudy.report.tables.quantities import ON_EDGE, STOPPED, WILD, Quantity
 from simstudy.report.view import View
 
@@ -82,3 +83,7 @@ def _marks(selection: Selection, marks: set[str]) -> Iterator[str]:
         )
     if STOPPED in marks:
         yield f"{STOPPED} A race stopped this tuning early, so it has fewer replications."
+    if DIFFERS in marks:
+        yield f"{DIFFERS} The published value differs from ours by more than Monte Carlo error."
+    if DIFFERS_AS_KNOWN in marks:
+        yield f"{DIFFERS_AS_KNOWN} The published value differs from ours, for a known reason."

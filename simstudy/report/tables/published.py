@@ -9,14 +9,18 @@ from typing import Any
 from simstudy.report.escaping import one_line
 from simstudy.report.numbers import counted
 from simstudy.report.tables.contents import Column
-from simstudy.report.tables.entries import Entry, as_printed, rounded
+from simstudy.report.tables.entries import DIFFERS, DIFFERS_AS_KNOWN, UNDECIDED, Entry, as_printed, rounded
 from simstudy.report.tables.table import PAGE, Table
 from simstudy.report.tables.terminal import aligned, as_text, line_width
 from simstudy.results.checks.verdicts import Verdict
 from simstudy.study.design import describe
 
 _MOST_LISTED = 20
-_MEANINGS = {"*": "differs", "†": "differs, for a known reason", "?": "is inconclusive or ambiguous"}
+_MEANINGS = {
+    DIFFERS: "differs",
+    DIFFERS_AS_KNOWN: "differs, for a known reason",
+    UNDECIDED: "is inconclusive or ambiguous",
+}
 
 
 def verdict_text(verdicts: Sequence[Verdict]) -> str:
@@ -116,10 +120,11 @@ def _comparison(verdicts: list[Verdict]) -> Table:
     marks = {entry.marks for column in values for entry in column.entries}
     notes = ["Each cell is ours / theirs."]
     notes += [f"{mark} {meaning}." for mark, meaning in _MEANINGS.items() if mark in marks]
+    measures = list(dict.fromkeys(verdict.claim.measure for verdict in verdicts))
     title = verdicts[0].claim.source
     if places[0]["where"]:
         title += f" ({describe(places[0]['where'])})"
-    return Table(title, keys + values, notes, (len(keys_by_row), len(values)))
+    return Table(title, keys + values, notes, (len(keys_by_row), len(values)), measures=measures)
 
 
 def _pairs(verdicts: list[Verdict | None]) -> list[Entry]:
@@ -137,6 +142,10 @@ def _pairs(verdicts: list[Verdict | None]) -> list[Entry]:
 
 
 def _mark(verdict: Verdict) -> str:
-    if verdict.verdict == "differs":
-        return "†" if verdict.claim.known else "*"
-    return "?" if verdict.verdict in ("inconclusive", "ambiguous") else ""
+    return UNDECIDED if verdict.verdict in ("inconclusive", "ambiguous") else mark_of_difference(verdict)
+
+
+def mark_of_difference(verdict: Verdict) -> str:
+    if verdict.verdict != "differs":
+        return ""
+    return DIFFERS_AS_KNOWN if verdict.claim.known else DIFFERS

@@ -8,7 +8,8 @@ import numpy as np
 from simstudy.measures.builtin import COUNTS
 from simstudy.report.tables.bolding import best_of
 from simstudy.report.tables.choosing import Selection, at_estimand, has_other_tuning, is_wild
-from simstudy.report.tables.entries import Entry, as_printed, rounded
+from simstudy.report.tables.entries import Entry, as_printed, plain_powers, rounded
+from simstudy.report.tables.published import mark_of_difference
 from simstudy.report.view import View
 from simstudy.study.errors import unknown
 
@@ -88,9 +89,12 @@ def _of_measure(
 
     yield quantity._replace(entry=entry, bold_rule=rule)
     scale = view.request.style.scale_of(key)
-    printed = {cell: as_printed(x.value, x.decimals, scale) for cell, x in view.published(measure)}
+    printed = {
+        cell: Entry(as_printed(x.claim.value, x.claim.decimals, scale), marks=mark_of_difference(x))
+        for cell, x in view.published(measure)
+    }
     if printed:
-        yield Quantity(view.label("published"), lambda cell: Entry(printed.get(cell, "")), False, True)
+        yield Quantity(view.label("published"), lambda cell: printed.get(cell, Entry()), False, True)
     theories = {name: x for name, x in view.theories(measure).items() if name not in selection.measures}
     for label, values, is_general in _merged_by_label(view, theories):
         yield _number(view, key, label, values)._replace(
@@ -107,11 +111,12 @@ def _number(
     scaled = values * scale
     mcse = np.full(len(values), np.nan) if errors is None else errors * scale
     if scale != 1 and key not in view.request.labels:
-        is_percent = scale == 100 and (view.grids.measure(key).is_share or key == "relative_bias")
+        is_percent = scale == 100 and view.grids.measure(key).is_often_in_percent
         label += " (%)" if is_percent else f" × {scale:,g}"
+    powers = plain_powers(scaled, mcse)
 
     def entry(cell: int) -> Entry:
-        written = rounded(float(scaled[cell]), float(mcse[cell]), digits)
+        written = rounded(float(scaled[cell]), float(mcse[cell]), digits, powers)
         return written._replace(error="") if style.errors == "none" else written
 
     return Quantity(label, entry, largest_error=np.fmax.reduce(mcse))

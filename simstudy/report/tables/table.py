@@ -6,7 +6,7 @@ import io
 
 from simstudy.report.escaping import markdown_text, spreadsheet_text
 from simstudy.report.tables.contents import Contents
-from simstudy.report.tables.entries import NUMBER, Entry
+from simstudy.report.tables.entries import DIFFERS, NUMBER, Entry
 from simstudy.report.tables.latex import as_latex
 from simstudy.report.tables.terminal import as_text
 
@@ -132,7 +132,8 @@ class Table(Contents):
 
         def write(entry: Entry) -> str:
             text = html.escape(entry.text(self.errors))
-            return (f"<b>{text}</b>" if entry.is_bold else text) + html.escape(entry.marks)
+            text = (f"<b>{text}</b>" if entry.is_bold else text) + html.escape(entry.marks)
+            return f"<mark>{text}</mark>" if DIFFERS in entry.marks else text
 
         header = self._html_row("th", [html.escape(column.name) for column in self.columns])
         if groups := self.groups():

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstudy.report.requests import METHODS
-from simstudy.report.tables.choosing import Selection, select
+from simstudy.report.tables.choosing import Selection, has_values, select
 from simstudy.report.tables.contents import Column
 from simstudy.report.tables.entries import Entry
 from simstudy.report.tables.notes import failure_notes, notes_on_numbers
 from simstudy.report.tables.quantities import Quantity, quantities_of
 from simstudy.report.tables.table import Table
-from simstudy.report.view import View, shared_notes
+from simstudy.report.view import View, level_notes, shared_notes
 from simstudy.study.errors import StudyError
 
 MOST_ROWS, MOST_COLUMNS = 5000, 200
@@ -60,7 +60,7 @@ def tabulate(view: View, is_strict: bool) -> Table:
     view, request = selection.view, view.request
     down, across = _dimensions(selection)
     notes = shared_notes(view, [*down, *across, *(["estimand"] if selection.is_of_losses else [])])
-    failures = failure_notes(selection)
+    failures, other_levels = failure_notes(selection), level_notes(view, selection.measures)
 
     row, group = view.ranks(down), view.ranks(across)
     row_count, group_count = int(row.max()) + 1, int(group.max()) + 1
@@ -85,12 +85,14 @@ def tabulate(view: View, is_strict: bool) -> Table:
             if "efficiency" in names and not selection.view.grid.attrs["reference"]
             else ""
         )
-        raise StudyError(f"these cells have no {', '.join(names)}{hint}")
+        raise StudyError(". ".join([f"these cells have no {', '.join(names)}{hint}", *other_levels]))
     # What was left out is counted as if it were as full as what is shown.
     size = len(values[0].entries) * row_count // cells.shape[1], len(values) * group_count // len(cells)
-    notes += notes_on_numbers(selection, quantities, values) + failures
+    notes += notes_on_numbers(selection, quantities, values) + other_levels + failures
     is_partial = bool(view.grid.attrs["partial"])
-    return Table(request.title, keys + values, notes, size, is_partial, request.style.errors)
+    measures = [name for name in selection.measures if f"{name}_mcse" in view.grid and has_values(view, name)]
+    shown = [*selection.losses, *measures]
+    return Table(request.title, keys + values, notes, size, is_partial, request.style.errors, shown)
 
 
 def _dimensions(selection: Selection) -> tuple[list[str], list[str]]:

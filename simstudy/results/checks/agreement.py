@@ -11,6 +11,10 @@ from simstudy.measures.record import Measure
 FALSE_ALARM_RATE = 2 * NormalDist().cdf(-3)
 # With fewer replications the Monte Carlo error is itself too noisy to reject by.
 FEWEST_REPS = 50
+# Agreement with an exact value counts from this many replications, which fix a 95% coverage to within 0.7%.
+REPS_FOR_EXACT = 1000
+# A gap from an exact value below this share of it is rounding noise.
+_NOISE = 1e-9
 
 
 class Simulated(NamedTuple):
@@ -53,6 +57,24 @@ def z_score(measure: Measure, ours: Simulated, theirs: Simulated, unit: float = 
         return np.where(difference == 0, 0.0, difference / np.sqrt(variance + unit**2 / 12))
 
 
+def z_from_exact(measure: Measure, ours: Simulated, exact: float, unit: float = 0.0) -> Any:
+    """Our value less the nearest one that rounds to ``exact``, over our own error.
+
+    The rounding is all of their error, and it has a bound, so it is not treated as a normal variable.
+    """
+    reach = max(unit / 2, _NOISE * abs(exact))
+    nearest = np.clip(ours.value, exact - reach, exact + reach)
+    difference = np.subtract(ours.value, nearest)
+    with np.errstate(all="ignore"):
+        variance = np.square(ours.mcse)
+        if measure.is_share:
+            by_score = nearest * (1 - nearest) / ours.reps
+            variance = np.maximum(by_score, _variance_by_likelihood(difference, _deviance(ours, nearest)))
+        elif measure.is_positive:
+            variance = variance * _log_scale_factor(ours.value, nearest) ** 2
+        return np.where(difference == 0, 0.0, difference / np.sqrt(variance))
+
+
 def _log_scale_factor(ours: Any, theirs: Any) -> Any:
     """Multiplies our error so that z compares the logarithms.
 
@@ -71,9 +93,17 @@ def _variance_of_shares(ours: Simulated, theirs: Simulated) -> Any:
     """
     pooled = np.divide(ours.value * ours.reps + theirs.value * theirs.reps, ours.reps + theirs.reps)
     by_score = pooled * (1 - pooled) * (1 / ours.reps + 1 / theirs.reps)
+    deviance = _deviance(ours, pooled) + _deviance(theirs, pooled)
+    return np.maximum(by_score, _variance_by_likelihood(ours.value - theirs.value, deviance))
+
+
+def _deviance(run: Simulated, chance: Any) -> Any:
+    """The likelihood ratio statistic of a run's share against this chance."""
     deviance = 0.0
-    for run in (ours, theirs):
-        for share, expected in ((run.value, pooled), (1 - run.value, 1 - pooled)):
-            deviance += 2 * run.reps * np.where(share > 0, share * np.log(share / expected), 0)
-    by_likelihood = np.where(deviance > 1, (ours.value - theirs.value) ** 2 / deviance, 0)
-    return np.maximum(by_score, by_likelihood)
+    for share, expected in ((run.value, chance), (1 - run.value, 1 - chance)):
+        deviance += 2 * run.reps * np.where(share > 0, share * np.log(share / expected), 0)
+    return deviance
+
+
+def _variance_by_likelihood(difference: Any, deviance: Any) -> Any:
+    return np.where(deviance > 1, difference**2 / deviance, 0)

@@ -13,7 +13,14 @@ import xarray as xr
 from simstudy.measures.record import Measure
 from simstudy.results.axes import Axes
 from simstudy.results.catalogue import record_of
-from simstudy.results.checks.agreement import FEWEST_REPS, Simulated, z_limit, z_score
+from simstudy.results.checks.agreement import (
+    FEWEST_REPS,
+    REPS_FOR_EXACT,
+    Simulated,
+    z_from_exact,
+    z_limit,
+    z_score,
+)
 from simstudy.results.checks.tails import Tails, families_of
 from simstudy.results.contrasts.paired import CellKey, Contrasts
 from simstudy.results.picking import matching
@@ -25,6 +32,8 @@ from simstudy.study.design import describe
 from simstudy.study.levels import identity
 
 HEAVY_TAILS = "the tails are so heavy that a few extreme replications could explain the gap"
+# A paper's number of replications from which it may be a stand-in for "exact".
+_IMPLAUSIBLE_REPS = 10**7
 
 
 class Location(NamedTuple):
@@ -112,10 +121,17 @@ def judge(
     return verdicts
 
 
+def is_unconfirmed(verdicts: Sequence[Verdict]) -> bool:
+    """Whether no value replicates, unless all that the run has are mismatches that were expected."""
+    kinds = {verdict.verdict for verdict in verdicts} - {"not run"}
+    are_all_known = kinds == {"differs"} and not any(verdict.is_mismatch for verdict in verdicts)
+    return "replicated" not in kinds and not are_all_known
+
+
 def shown_in(
     verdicts: Iterable[Verdict], measure: Measure, attrs: Mapping[str, Any], reference: str | None
-) -> Iterator[tuple[Location, Published]]:
-    """The published values that belong beside ``measure`` in a grid with these attributes.
+) -> Iterator[tuple[Location, Verdict]]:
+    """The verdicts whose published values belong beside ``measure`` in a grid with these attributes.
 
     ``reference`` is the study's.
     """
@@ -127,7 +143,7 @@ def shown_in(
             continue
         if measure.level_of and claim.level != attrs["level"]:
             continue
-        yield verdict.location, claim
+        yield verdict.location, verdict
 
 
 def compare(claim: Published, measure: Measure, ours: Simulated, comparisons: int = 1) -> Verdict:
@@ -135,29 +151,47 @@ def compare(claim: Published, measure: Measure, ours: Simulated, comparisons: in
     verdict = Verdict(claim, "inconclusive", ours.value, ours.mcse)
     if obstacle := _obstacle(claim, measure, ours):
         return replace(verdict, note=obstacle)
-    z = float(z_score(measure, ours, Simulated(claim.value, claim.mcse, claim.reps), claim.unit))
+    if claim.reps == "exact":
+        z = float(z_from_exact(measure, ours, claim.value, claim.unit))
+    else:
+        z = float(z_score(measure, ours, Simulated(claim.value, claim.mcse, claim.reps), claim.unit))
     # The error of a share is not estimated from the spread, so few replications do not widen its limit.
     limit = float(z_limit(comparisons, None if measure.is_share else ours.reps))
     verdict = replace(verdict, z=z, limit=limit)
     if abs(z) > limit:
         return replace(verdict, verdict="differs", note=f"known: {claim.known}" if claim.known else "")
-    if 2 * ours.reps < claim.reps:  # agreement within our wide error would say little
-        return replace(verdict, note=f"{ours.reps:,} replications against their {claim.reps:,}")
+    if shortfall := _shortfall(claim, ours.reps):
+        return replace(verdict, note=shortfall)
     return replace(verdict, verdict="replicated")
+
+
+def _shortfall(claim: Published, reps: int) -> str:
+    """Empty, unless our error is so wide that agreement within it would say little."""
+    if claim.reps == "exact":
+        needed = REPS_FOR_EXACT
+        note = f"{reps:,} replications, and an exact value needs {needed:,}"
+    else:
+        needed = math.ceil(claim.reps / 2)
+        note = f"{reps:,} replications, and their {claim.reps:,} need {needed:,}"
+        if claim.reps >= _IMPLAUSIBLE_REPS:
+            note += "; if they did not simulate, write reps: exact"
+    return note if reps < needed else ""
 
 
 def _obstacle(claim: Published, measure: Measure, ours: Simulated) -> str:
     """Why the two cannot be compared. It is empty if they can."""
-    if ours.reps < min(FEWEST_REPS, claim.reps):
+    if ours.reps < (FEWEST_REPS if claim.reps == "exact" else min(FEWEST_REPS, claim.reps)):
         return f"only {ours.reps} usable replications"
     if not (math.isfinite(ours.value) and math.isfinite(ours.mcse)):
         return f"the run has no finite {claim.measure} there"
+    if claim.mcse is None or claim.reps == "exact":
+        return ""
     expected_error = ours.mcse * math.sqrt(ours.reps / claim.reps)
     if measure.is_share:
         expected_error = max(expected_error, math.sqrt(claim.value * (1 - claim.value) / claim.reps))
     # Half of the standard deviation, which many tables print in parentheses, and with which all would agree.
     too_large = expected_error * max(math.sqrt(claim.reps) / 2, 5) + claim.unit
-    if claim.mcse is not None and claim.mcse > too_large:
+    if claim.mcse > too_large:
         return "their error is too large for a Monte Carlo error; if it is an SD, set `parentheses`"
     return ""
 

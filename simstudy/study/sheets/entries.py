@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from simstudy.study.claims import Published, StudyNames
+from simstudy.study.claims import REPS_WANTED, Published, StudyNames
 from simstudy.study.errors import StudyError
 from simstudy.study.functions.binding import arguments_of
 from simstudy.study.sheets.published_table import TableEntry, read_table
@@ -29,5 +29,6 @@ def _built(kind: type, entry: Mapping[str, Any]) -> Any:
     arguments = arguments_of("published", kind, first=None)
     arguments.require_accepted("key in published:", entry)
     if absent := [name for name in arguments.required if name not in entry]:
-        raise StudyError(f"a published entry lacks {', '.join(absent)}")
+        remedy = f". As reps, give {REPS_WANTED}" if "reps" in absent else ""
+        raise StudyError(f"a published entry lacks {', '.join(absent)}{remedy}")
     return kind(**entry)

@@ -26,6 +26,12 @@ _WORD = re.compile(rf"(?:{_BRACKETED}| ?= ?|\S)+")
 _PANEL = re.compile(r"((panel \w+[.:]?|\(?[a-z]\)|[a-z]\.) )+", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"(?<=.)([*∗†‡§¶ᵃᵇᶜᵈᵉᶠᵍʰ. ]+|\^[a-h]| ?\([a-h]\))$")
 _IN_PERCENT = re.compile(r"(.+?),? ?(\((?:in )?%\)|\bin %|(?<=[^\W\d]) ?%)")
+_PERCENT_UNIT = re.compile(
+    r"[(\[](?:in )?(?:%|per ?cent|percentages?)[)\]]|\bin (?:%|per ?cent\b)", re.IGNORECASE
+)
+# Journals print these where a keyboard has a hyphen or an apostrophe.
+_AS_TYPED = str.maketrans(dict.fromkeys("‐‑‒–—−", "-") | dict.fromkeys("‘’′", "'") | {"∗": "*"})
+_LONGEST_NAME = 4
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,8 @@ class Headings:
             return LEFT_OUT
         if (meaning := self._of_name(name)) is not None:
             return meaning
+        if name == "%" or _PERCENT_UNIT.fullmatch(name):  # in a row of units
+            return Meaning(is_percent=True)
         if percent := _IN_PERCENT.fullmatch(name):
             return self.of_heading(percent[1]) + Meaning(is_percent=True)
         if panel := _PANEL.match(name):
@@ -206,6 +214,19 @@ class Headings:
         return text
 
 
+def words_before_percent(title: str) -> list[str]:
+    """The phrases that may name what a title's "(%)" applies to. Empty if it has no such sign.
+
+    >>> words_before_percent("Relative bias (%) of 95% intervals")
+    ['', 'bias', 'Relative bias']
+    """
+    phrases = []
+    for sign in _PERCENT_UNIT.finditer(title):
+        words = re.findall(r"[\w-]+", title[: sign.start()])[-_LONGEST_NAME:]
+        phrases += [" ".join(words[start:]) for start in range(len(words), -1, -1)]
+    return phrases
+
+
 def _level_among(readings: Sequence[float], levels: Sequence[Key], text: str) -> Key:
     """5% may be the level 0.05 or the level 5."""
     present = {level for level in levels if not isinstance(level, str | bool) and level in readings}
@@ -224,7 +245,7 @@ def _with_remedy(error: StudyError, text: str) -> StudyError:
 
 
 class _Spellings:
-    """A mapping that forgives letter case, spaces and footnote signs, where only one key fits."""
+    """A mapping that forgives letter case, spaces, dashes and footnote signs, where only one key fits."""
 
     def __init__(self, exact: Mapping[str, Any]) -> None:
         self.exact = exact
@@ -250,5 +271,5 @@ class _Spellings:
 
     @staticmethod
     def _folded(text: str) -> str:
-        text = unicodedata.normalize("NFKC", text).casefold().replace("∗", "*")
+        text = unicodedata.normalize("NFKC", text).casefold().translate(_AS_TYPED)
         return re.sub(r"[ _]|(?<=[a-z])-(?=[a-z])", "", text)

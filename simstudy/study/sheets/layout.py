@@ -29,9 +29,10 @@ class ValueColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """``body`` includes the rows that head a panel."""
+    """``body`` includes the rows that head a panel. ``above_header`` is the title with its further lines."""
 
     title: str
+    above_header: str
     keys: list[KeyColumn]
     values: list[ValueColumn]
     body: list[Row]
@@ -54,7 +55,8 @@ def find_layout(sheet: Sheet, headings: Headings) -> Layout:
     if not values:
         raise sheet.error(header[-1], None, "no column is headed by a variant, a measure or factor=level")
     title = ", ".join(filter(None, sheet.rows[0].cells)) if start > 0 else ""
-    return Layout(title, keys, values, body)
+    above_header = " ".join(text for row in sheet.rows[:start] for text in row.cells if text)
+    return Layout(title, above_header, keys, values, body)
 
 
 def _has_values(row: Row, headings: Headings) -> bool:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from simstudy.study.claims import Published, StudyNames
+from simstudy.study.claims import Published, StudyNames, checked_reps, require_level, require_reason
 from simstudy.study.errors import StudyError, positive, require_known
 from simstudy.study.levels import identity
 from simstudy.study.limits import require_within_limit
-from simstudy.study.sheets.headings import Headings, Meaning
+from simstudy.study.sheets.headings import Headings, Meaning, words_before_percent
 from simstudy.study.sheets.layout import ValueColumn, find_layout
 from simstudy.study.sheets.numbers import (
     PrintedValue,
@@ -32,7 +32,7 @@ class TableEntry:
     """The keys of an entry of ``published`` that names a ``table``. They hold where the file is silent."""
 
     table: str | os.PathLike[str]
-    reps: int
+    reps: int | Literal["exact"]
     source: str | None = None
     measure: str | None = None
     variant: str | None = None
@@ -58,10 +58,19 @@ class TableEntry:
                 "published.known must be a reason, or a list such as [{where: {n: 50}, reason: a misprint}], "
                 f"not {self.known!r:.80}"
             )
+        # These would be refused in the first cell too, but the fault is not in the file.
+        checked_reps(self.reps)
+        if self.level is not None:
+            require_level(self.level)
+        for reason in [self.known] if isinstance(self.known, str) else [x["reason"] for x in self.known]:
+            require_reason(reason)
+        for scale in self.scale.values() if isinstance(self.scale, Mapping) else [self.scale]:
+            if scale is not None:
+                positive("published.scale", scale)
 
     def scale_of(self, measure: str) -> float | None:
         scale = self.scale.get(measure) if isinstance(self.scale, Mapping) else self.scale
-        return None if scale is None else positive("published.scale", scale)
+        return None if scale is None else float(scale)
 
 
 def _is_known_mismatch(entry: Any) -> bool:
@@ -87,6 +96,10 @@ def read_table(entry: TableEntry, study: StudyNames, number: int) -> list[Publis
     )
     require_known("value of published.parentheses:", [entry.parentheses], ["mcse", "none", *measures])
     require_known("factor in published.where:", entry.where, study.factors)
+    if entry.measure is not None and entry.measure not in study.losses:
+        study.require_measure("published", entry.measure)
+    for method in filter(None, (entry.variant, entry.reference)):
+        study.require_method("published", method)
     return _TableReader(entry, study, number).claims()
 
 
@@ -103,6 +116,9 @@ class _TableReader:
         self.known = self._known_mismatches()
         # For each measure without a scale, whether its first value had a percent sign.
         self.is_in_percent: dict[str, bool] = {}
+        self.before_percent = words_before_percent(self.layout.above_header)
+        # For each measure that the title puts in percent, its largest printed value.
+        self.largest_percent: dict[str, Decimal] = {}
 
     def claims(self) -> list[Published]:
         by_cell: dict[str, Published] = {}
@@ -115,6 +131,12 @@ class _TableReader:
                     raise self.sheet.error(line.row, column.position, problem) from None
         if not by_cell and None not in self.entry.names.values():
             raise StudyError(f"{self.sheet.path} has no values")
+        for measure, largest in self.largest_percent.items():
+            if largest <= 1:
+                raise StudyError(
+                    f"{self.sheet.path}: the title speaks of percentages, but no {measure} is over 1. "
+                    "Give scale: 100 if they are percentages, or scale: 1 if they are not"
+                )
         return list(by_cell.values())
 
     def _known_mismatches(self) -> list[tuple[Meaning, str]]:
@@ -232,7 +254,11 @@ class _TableReader:
         for name in ("measure", "variant"):
             if name not in fields:
                 raise StudyError(f"nothing says which {name} this is; name it in the entry, or in a heading")
-        scale = self._scale(fields["measure"], printed.is_percent or meaning.is_percent)
+        measure, is_percent = fields["measure"], printed.is_percent or meaning.is_percent
+        if not is_percent and self.entry.scale_of(measure) is None and self._is_percent_by_title(measure):
+            is_percent = True
+            self.largest_percent[measure] = max(abs(value), self.largest_percent.get(measure, abs(value)))
+        scale = self._scale(measure, is_percent)
         fields["variant"] = self.study.label_of(fields["variant"], meaning.levels)
         claim = Published(
             **fields,
@@ -245,6 +271,13 @@ class _TableReader:
             printed=place | {"scale": scale},
         )
         return self.study.checked(claim)
+
+    def _is_percent_by_title(self, measure: str) -> bool:
+        """A title's "(%)" applies to the shares, and to another measure if it follows that one's name."""
+        record = self.study.measures.get(measure)
+        if self.before_percent and record is not None and record.is_often_in_percent:
+            return True
+        return any(self.headings.measures.get(words) == measure for words in self.before_percent)
 
     def _scale(self, measure: str, is_percent: bool) -> float:
         scale = self.entry.scale_of(measure)

@@ -11,7 +11,14 @@ from simstudy.report.figures.kind import Kind
 from simstudy.report.figures.layout import Rules, arrange, by_interest, with_measure, x_or_estimator
 from simstudy.report.figures.loops import Loop, levels_at, line_loop, panel_loop, with_markers
 from simstudy.report.figures.plot import BANDS, BARS, Plot
-from simstudy.report.figures.scales import NumberAxis, number_axis, side_by_side, value_axis, wants_log
+from simstudy.report.figures.scales import (
+    NumberAxis,
+    ValueAxis,
+    number_axis,
+    side_by_side,
+    value_axis,
+    wants_log,
+)
 from simstudy.report.figures.script_grid import ScriptGrid, script_grid
 from simstudy.report.figures.source_code import attribute, rounded_literal
 from simstudy.report.sources import can_choose_tuning
@@ -19,6 +26,8 @@ from simstudy.report.view import View, view_of
 
 _ALONG_NUMBERS = Rules(room={"x": 5000})
 _MOST_MARKERS, _FEW_LEVELS = 15, 3
+# A band that takes less of its axis than this is hidden by the line at the nominal level.
+_THINNEST_BAND = 0.02
 _THEORY_MARKS = ['"_", ms=9, mew=0.9', '"x", ms=4, mew=0.7', '"+", ms=5, mew=0.7']
 
 
@@ -36,13 +45,13 @@ def plan(view: View, is_of_tuning: bool = False, has_nominal_band: bool = False)
     styles = overlays.DASHES if is_joined else _THEORY_MARKS
     over = overlays.all_overlays(grid, styles, is_shifted=not is_joined, lines=~is_flat)
     entries = overlays.legend_entries(over)
-    band = _nominal_band(grid) if has_nominal_band else None
     panels, lines, x, value = (
         panel_loop(grid),
         line_loop(grid, ~is_flat),
         levels_at(grid, "x"),
         value_axis(grid),
     )
+    band = _nominal_band(grid, value) if has_nominal_band else None
     flat_lines = line_loop(grid, is_flat, "flat_") if is_flat.any() else Loop([])
     legend = [*lines.texts, *flat_lines.texts, *entries, *(["nominal band"] if band else [])]
     canvas, count = canvas_for(panels, legend), max(1, len(lines.texts))
@@ -122,11 +131,14 @@ def _offsets(axis: NumberAxis | None, lines: int) -> list[float]:
     return [rounded_literal(np.exp(offset), 4) for offset in offsets] if axis.log else offsets
 
 
-def _nominal_band(grid: ScriptGrid) -> dict[str, object] | None:
+def _nominal_band(grid: ScriptGrid, value: ValueAxis) -> dict[str, object] | None:
     """The band in which 95% of correct methods' estimates fall narrows with the number of replications."""
     measure = grid.layout.measure
     ideal = measure.ideal_at(grid.view.grid.attrs["level"])
     if not measure.is_share or ideal is None:
+        return None
+    height = 2 * 1.96 * np.sqrt(ideal * (1 - ideal) / grid.drawn(measure.out_of).max())
+    if height < _THINNEST_BAND * value.shortest:
         return None
     each_panel_has_some = grid.drawn(measure.out_of).max(axis=(1, 2)).all()
     counts = "panel" if grid.places["panels"] and each_panel_has_some else "grid"

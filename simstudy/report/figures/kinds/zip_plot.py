@@ -41,14 +41,13 @@ def plan(view: View) -> Plot:
         "limits": limits and tuple(rounded_literal(limit, 15) for limit in limits),
         "is_linear": is_linear,
         "nominal": rounded_literal(100 * view.grid.attrs["level"], 10),
+        "decimals": 3 if (layout.view.values("coverage_mcse") >= 0.001).all() else 4,
         "line_width": rounded_literal(min(2, 150 / lower.shape[1]) + 0.1, 2),
     }
     key = "± is one Monte Carlo error. A dot marks the nearer limit of a miss."
     if not is_linear:
         key += " Away from 0, an axis is logarithmic if widths differ greatly."
-    caveats = (
-        [f"Shows {len(layout.view)} of {len(view):,} cells, where coverage is lowest."] if is_choice else []
-    )
+    caveats = [_choice_in_words(layout.view, view)] if is_choice else []
     subject = "each replication's interval"
     return Plot("zip_plot", grid, subject, key, canvas, panels, Loop([]), context, caveats=caveats)
 
@@ -63,6 +62,13 @@ def _worst_coverage(view: View) -> Layout:
     worst = view.take(np.isin(group, order[np.cumsum(np.bincount(group)[order]) <= room]))
     names = methods_last(worst, [name for name in worst.unplaced([]) if len(worst.shown_codes(name)) > 1])
     return Layout(worst, {"color": [], "panels": names}, view.grids.measure("coverage"))
+
+
+def _choice_in_words(shown: View, whole: View) -> str:
+    count = f"Shows {len(shown)} of {len(whole):,} cells"
+    if not 1 < len(whole.present("variant")) <= RULES.room["panels"]:
+        return f"{count}, those with the lowest coverage."
+    return f"{count}: all the methods, where one of them has the lowest coverage."
 
 
 def _centiles(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
