@@ -1,8 +1,11 @@
-"""fit_nonignorable beside one start of SciPy's BFGS, with numeric derivatives, on the same likelihood.
+"""No package has this estimator, so `fit_nonignorable` is compared with one start of SciPy's BFGS on the same
+likelihood, with numerical derivatives. BFGS is given its splines, and the ignorable fit as a start, for free.
+Both sides compute sandwich errors. Times are CPU times, and each is a geometric mean over four families,
+whose own ratios are in the note.
 
-No package has this estimator. BFGS is given the ignorable fit as a free start, and ready-made splines.
-Both sides compute sandwich errors. The default also tests its forms, and sometimes widens them by chance, so
-its time is the mean over many samples.
+BFGS fits only the paper's model. The default fit also scans for other maxima and tests its forms, and
+sometimes it widens one by chance. Its time is therefore a mean over many samples, which have 30,000 rows in
+all.
 """
 
 import statistics
@@ -19,10 +22,14 @@ from tests.plain.nonignorable import WRONG_FORMS, Plain, simulate
 FAMILIES = ["gaussian", "bernoulli", "poisson", "gamma"]
 PEER = "SciPy BFGS, one start"
 MODES = {
-    "default, 3 knots": ({"n_knots": 3}, "40"),
-    "default, knots by BIC": ({}, "40"),
-    "paper's model, one start, 3 knots": ({"n_knots": 3, "scan": False, "widen": False}, "100"),
+    "Default fit": ({}, "40"),
+    "Default fit with 3 knots": ({"n_knots": 3}, "40"),
+    "The paper's model from one start": ({"n_knots": 3, "scan": False, "widen": False}, "100"),
 }
+HEADLINE = (
+    "The default fit of a nonignorably missing response takes {ours} at n = 1,000. That is {ratio} times as "
+    "fast as SciPy's BFGS on the same likelihood. The goal is 40."
+)
 
 
 def _mean_seconds(samples: list[tuple], **options: object) -> float:
@@ -53,34 +60,35 @@ def _against_bfgs(mechanism: str, n: int) -> Iterator[Row]:
     for mode, (_, target) in MODES.items():
         ours = statistics.geometric_mean(cell[mode] for cell in cells.values())
         ratios = ", ".join(f"{family} {cell[PEER] / cell[mode]:.0f}" for family, cell in cells.items())
-        job = f"{mode}; {mechanism}, n = {n:,}"
-        yield Row(job, ours, PEER, theirs, target if n == 1000 else "", f"geometric mean of {ratios}")
+        is_headline = (mode, mechanism, n) == ("Default fit", "logistic", 1000)
+        if n == 1000 or mode == "Default fit":
+            job = f"{mode}, {mechanism}, n = {n:,}"
+            yield Row(job, ours, PEER, theirs, target, ratios, headline=HEADLINE if is_headline else "")
 
 
-def _scaling(mode: str) -> Iterator[Row]:
-    for n in (1000, 10_000, 100_000):
-        fit = partial(
-            fit_nonignorable, *simulate(7, n), family="gaussian", mechanism="logistic", **MODES[mode][0]
-        )
-        seconds = cpu_seconds(fit)
-        tracemalloc.start()
-        fit()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        note = f"{seconds / n * 1e6:.1f} µs and {peak / n:,.0f} bytes a row"
-        yield Row(f"{mode}; gaussian, n = {n:,}", seconds, target="linear", note=note)
+def _scaling() -> Row:
+    fits = [
+        partial(fit_nonignorable, *simulate(7, n), family="gaussian", mechanism="logistic", n_knots=3)
+        for n in (10_000, 100_000)
+    ]
+    seconds, tenfold = map(cpu_seconds, fits)
+    tracemalloc.start()
+    fits[-1]()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    note = f"{peak / 100_000:,.0f} bytes a row"
+    return Row("Default fit with 3 knots, Gaussian, n = 10,000", seconds, note=note, tenfold=tenfold)
 
 
 def _widened() -> Iterator[Row]:
     for form, (family, wrong) in WRONG_FORMS.items():
         samples = [simulate(seed, 1000, family, **wrong) for seed in range(10)]
         seconds = _mean_seconds(samples, family=family, mechanism="logistic")
-        yield Row(f"default, widened in {form}; {family}, n = 1,000", seconds)
+        yield Row(f"Default fit that widens `{form}`, n = 1,000", seconds)
 
 
 def rows() -> Iterator[Row]:
     for mechanism, n in [("logistic", 1000), ("probit", 1000), ("cloglog", 1000), ("logistic", 5000)]:
         yield from _against_bfgs(mechanism, n)
     yield from _widened()
-    yield from _scaling("default, 3 knots")
-    yield from _scaling("default, knots by BIC")
+    yield _scaling()

@@ -1,4 +1,9 @@
-"""SAM, ASAM and PL: whole studies against plain NumPy, and single fits against R."""
+"""These are CPU times on the paper's design. A default fit includes its search for bandwidths and its fitted
+values, and is compared with the faster of mgcv's `gam` and `bam(discrete=TRUE)`. For SAM, mgcv has a cubic
+regression spline for each column of Z, and for PL it has a tensor product. A fit at given bandwidths is
+compared with a method that also tunes nothing. A replication of a study is timed through `run_config` on one
+core, beside a plain NumPy loop over the same fits.
+"""
 
 import itertools
 import os
@@ -12,7 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Row, cpu_seconds, run_r
+import simstudy as ss
+from benchmarks.harness import Row, cpu_seconds, run_r, seconds_of_one
 from simstudy.estimators import fit_partially_linear, fit_partially_linear_additive
 from simstudy.estimators.partially_linear.smoothing.margins import grid_cells
 from simstudy.studies.error_laws import Normal
@@ -36,6 +42,10 @@ NPPLREG = (
     "npplreg(npplregbw(y ~ x1 + x2 | z1 + z2, data=d, bandwidth.compute=FALSE, ckertype='epanechnikov', "
     f"bws=matrix({BANDWIDTH} / sqrt(5), 3, 2)))"
 )
+HEADLINE = (
+    "The default partially linear additive fit takes {ours} at n = 10,000. That is {ratio} times as fast as "
+    "the faster of mgcv's two methods. The goal is 3."
+)
 MILLION_ROWS = """
 import time, numpy as np
 from simstudy.estimators import fit_partially_linear_additive as fit
@@ -44,7 +54,7 @@ X, Z = rng.normal(size=(10**6, 2)), rng.random((10**6, 5))
 y = X.sum(axis=1) + np.sin(6 * Z).sum(axis=1) + rng.standard_t(3, 10**6)
 fit(y[:500], X[:500], Z[:500]).adapt()
 start = time.process_time()
-fit(y, X, Z, bandwidth={}).adapt()
+fit(y, X, Z).adapt()
 print(time.process_time() - start)
 """
 
@@ -63,24 +73,21 @@ def r_seconds(data: Data, call: str, package: str) -> float | None:
     return None if printed is None else printed[0]
 
 
-def child(*arguments: str, **environment: str) -> tuple[float, float, str]:
-    """A Python process's CPU seconds, its peak memory in MB, and what it printed."""
+def child(code: str) -> tuple[float, str]:
+    """A Python process's peak memory in MB, and what it printed."""
     with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(
-            [sys.executable, *arguments], stdout=output, stderr=output, env=os.environ | environment
-        )
+        process = subprocess.Popen([sys.executable, "-c", code], stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
         output.seek(0)
         if status:
             raise RuntimeError(output.read())
-        megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return usage.ru_utime + usage.ru_stime, megabytes, output.read()
+        return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read()
 
 
-def run_seconds(study: str, *overrides: str, **environment: str) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["-m", "simstudy", "run", study, "backend=serial", f"out={folder}/run", *overrides]
-        return child(*command, **environment)[0]
+def run_seconds(study: str, reps: int) -> float:
+    return seconds_of_one(
+        partial(ss.run_config, study, f"reps={reps}", "backend=serial", "out=null", "progress=false")
+    )
 
 
 def plain_sam(data: Data, pair: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -104,37 +111,21 @@ def plain_adaptive() -> None:
 
 def study_rows() -> Iterator[Row]:
     for study, scenarios, reps, by_hand, target in [
-        ("efficiency_gain", 18, 500, plain_efficiency_gain, "30"),
-        ("adaptive", 3, 2000, plain_adaptive, "75"),
+        ("efficiency_gain", 18, 150, plain_efficiency_gain, "30"),
+        ("adaptive", 3, 800, plain_adaptive, "75"),
     ]:
-        with tempfile.TemporaryDirectory() as cache:
-            cold, warm = (run_seconds(study, "profile=smoke", NUMBA_CACHE_DIR=cache) for _ in range(2))
-            few, many = (run_seconds(study, f"reps={count}", NUMBA_CACHE_DIR=cache) for count in (20, reps))
-        each = (many - few) / (scenarios * (reps - 20))
-        note = (
-            f"through `simstudy run`, which adds {few - 20 * scenarios * each:.1f} s for start-up and figures"
-        )
-        yield Row(
-            f"`{study}`, one replication", each, "NumPy, fit by fit", cpu_seconds(by_hand, 2), target, note
-        )
-        yield Row(f"`{study}`, {reps:,} replications", many)
-        yield Row(f"`{study}`, compiling once", cold - warm, target="at most 25 s")
+        _, few, many = (run_seconds(study, count) for count in (2, 10, reps))  # the first compiles
+        each, theirs = (many - few) / (scenarios * (reps - 10)), cpu_seconds(by_hand, 1)
+        yield Row(f"One replication of `{study}`", each, "NumPy, fit by fit", theirs, target)
 
 
-def single_fit_rows() -> Iterator[Row]:
-    for n in (400, 4_000, 40_000):
-        data = sample(n)
-        sam = partial(fit_partially_linear_additive, *data, bandwidth=BANDWIDTH)
-        pl = partial(fit_partially_linear, *data, bandwidth=BANDWIDTH)
-        gam = r_seconds(data, GAM, "mgcv")
-        yield Row(f"SAM, n = {n:,}", cpu_seconds(sam), "`mgcv::gam`, fixed df", gam, "10")
-        if n > 4_000:  # the alternatives take n² time or memory
-            yield Row(f"PL, n = {n:,}", cpu_seconds(pl))
-            continue
-        yield Row(f"PL, n = {n:,}", cpu_seconds(pl), "`np::npplreg`", r_seconds(data, NPPLREG, "np"), "20")
-        dense = cpu_seconds(partial(plain.asam, plain_sam(data, np.full(2, BANDWIDTH)), 0.4, 0.01))
-        step = partial(sam().adapt, 0.4, 0.01, cov_type="model")  # the covariance that NumPy's version has
-        yield Row(f"The paper's ASAM step, n = {n:,}", cpu_seconds(step), "NumPy", dense)
+def given_bandwidth_rows() -> Iterator[Row]:
+    for n in (400, 4_000):
+        data, size = sample(n), f"at given bandwidths, n = {n:,}"
+        sam = cpu_seconds(partial(fit_partially_linear_additive, *data, bandwidth=BANDWIDTH), 0.3)
+        yield Row(f"SAM {size}", sam, "`mgcv::gam`, fixed df", r_seconds(data, GAM, "mgcv"), "10")
+        pl = cpu_seconds(partial(fit_partially_linear, *data, bandwidth=BANDWIDTH), 0.3)
+        yield Row(f"PL {size}", pl, "`np::npplreg`", r_seconds(data, NPPLREG, "np"), "20")
 
 
 def faster_mgcv(data: Data, smooths: str) -> tuple[str, float | None]:
@@ -152,32 +143,21 @@ def with_fitted_values(fit: Callable[..., Any], data: Data) -> None:
 
 
 def default_fit_rows() -> Iterator[Row]:
-    for n, d in [(400, 2), (2_000, 2), (10_000, 2), (50_000, 2), (400, 5), (10_000, 5)]:
-        data, size = sample(n, d), f"n = {n:,}, d = {d}"
+    for n, d in [(400, 2), (10_000, 2), (50_000, 2), (400, 5), (10_000, 5)]:
+        data, headline = sample(n, d), HEADLINE if (n, d) == (10_000, 2) else ""
         peer = faster_mgcv(data, " + ".join(f"s(z{j + 1}, bs='cr')" for j in range(d)))
-        whole = cpu_seconds(partial(with_fitted_values, fit_partially_linear_additive, data), 0.3)
-        alone = cpu_seconds(partial(fit_partially_linear_additive, *data), 0.3)
-        note = f"{1000 * alone:.3g} ms without the fitted values"
-        yield Row(f"Default SAM with fitted values, {size}", whole, *peer, "3", note)
-    for n in (400, 10_000):
+        sam = cpu_seconds(partial(with_fitted_values, fit_partially_linear_additive, data), 0.3)
+        yield Row(f"Default SAM, n = {n:,}, d = {d}", sam, *peer, "3", headline=headline)
+    for n in (400, 10_000, 50_000):
         data = sample(n)
-        heavy = data._replace(y=data.y + np.random.default_rng(0).standard_t(3, n))
-        yield Row(
-            f"Default `adapt()`, n = {n:,}", cpu_seconds(fit_partially_linear_additive(*heavy).adapt, 0.3)
-        )
         pl = cpu_seconds(partial(with_fitted_values, fit_partially_linear, data), 0.3)
-        yield Row(f"Default PL with fitted values, n = {n:,}", pl, *faster_mgcv(data, "te(z1, z2)"))
-
-
-def large_fit_rows() -> Iterator[Row]:
-    for bandwidth, label in ((0.05, "given"), (None, "default")):
-        _, megabytes, printed = child("-c", MILLION_ROWS.format(bandwidth))
-        job = f"SAM and ASAM, n = 10⁶, d = 5, {label} bandwidths"
-        yield Row(job, float(printed), target="under 1 GB", note=f"the process peaks at {megabytes:.0f} MB")
+        yield Row(f"Default PL, n = {n:,}, d = 2", pl, *faster_mgcv(data, "te(z1, z2)"), "2")
 
 
 def rows() -> Iterator[Row]:
-    yield from large_fit_rows()  # first, as a child's peak memory starts from its parent's
-    yield from single_fit_rows()
+    megabytes, printed = child(MILLION_ROWS)  # first, as a child's peak memory starts from its parent's
     yield from default_fit_rows()
+    note = f"the process peaks at {megabytes:.0f} MB"
+    yield Row("Default SAM and ASAM, n = 10⁶, d = 5", float(printed), target="under 1 GB", note=note)
+    yield from given_bandwidth_rows()
     yield from study_rows()

@@ -134,11 +134,11 @@ def test_asam_keeps_sam_where_symmetry_plainly_fails():
 
 
 def test_asam_does_not_take_a_noisy_group_for_heavy_tails():
-    normal = replicate(fit_asam, designs.ALL["noisy treated fifth"], 20, n=400)
+    normal = replicate(fit_asam, designs.ALL["noisy treated fifth"], 200)
     heavy = replicate(
         fit_asam, designs.two_curves(designs.t3, lambda x, treated, z: 1 + 2 * treated), 20, n=800
     )
-    assert sum(fit.is_adapted for fit in normal) <= 4 and sum(fit.is_adapted for fit in heavy) >= 18
+    assert sum(fit.is_adapted for fit in normal) <= 24 and sum(fit.is_adapted for fit in heavy) >= 18
 
 
 @pytest.mark.parametrize("typo", [1e2, 1e5, 1e9])

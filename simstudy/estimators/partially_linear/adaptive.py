@@ -133,7 +133,8 @@ def _rests_on_wider_normal_errors(sam: Profiles, residuals: Array) -> bool:
         importance = (weights / np.abs(weights).max()) ** 2
         excess = importance - importance.mean()
         is_wider = excess @ sizes > _WIDER * sizes.std() * np.linalg.norm(excess)
-        if is_wider and looks_normal(residuals, importance):
+        # Squared, so that the many narrow rows that matter a little do not make these look heavy-tailed too.
+        if is_wider and looks_normal(residuals, importance**2):
             return True
     return False
 
