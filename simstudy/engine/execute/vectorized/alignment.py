@@ -40,7 +40,7 @@ class Draw(NamedTuple):
 
     @property
     def parameters(self) -> list[Any]:
-        return [*self.before, *self.named.values()]
+        return [*self.before, *(value for name, value in self.named.items() if name != "dtype")]
 
     @property
     def has_arrays(self) -> bool:
@@ -54,7 +54,7 @@ class Draw(NamedTuple):
         """The draw of ``change(array)``, which only moves or picks entries."""
 
         def changed(value: Any) -> Any:
-            if self.is_multivariate or np.ndim(value) == 0:
+            if self.is_multivariate or isinstance(value, type | np.dtype) or np.ndim(value) == 0:
                 return value
             return change(np.broadcast_to(value, self.shape))
 

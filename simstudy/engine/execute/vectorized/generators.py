@@ -36,6 +36,10 @@ class _Intercepting(Generator):
     def spawn(self, n_children: int) -> list[Generator]:
         return self.inner.spawn(n_children)
 
+    def bytes(self, length: int) -> Any:
+        """They seed another generator, such as R's."""
+        return self.inner.bytes(length)
+
     def permutation(self, *args: Any, **kwargs: Any) -> Any:
         return self.inner.permutation(*args, **kwargs)
 
@@ -67,7 +71,7 @@ class AlignedGenerator(_Intercepting):
         if size is None and name not in _MULTIVARIATE:
             arrays = [value for value in (*args, *kwargs.values()) if isinstance(value, np.ndarray)]
             size = np.broadcast_shapes(*(array.shape for array in arrays)) if arrays else None
-        if size is None or np.size(size) == 0:
+        if size is None or np.size(size) == 0 or (self._rows and _may_be_a_seed(name, size, self._rows)):
             return getattr(self.inner, name)(*args, **kwargs)
         self.arrays_drawn += 1
         key = self._key + self.arrays_drawn.to_bytes(8)
@@ -106,7 +110,7 @@ class RepeatingGenerator(_Intercepting):
 class SeparateDraws(_Intercepting):
     """Gives each draw a stream of its own, and the one at the position ``replaced`` another.
 
-    ``made`` has the name and the shape of each draw, or None for a few integers, which may be a seed.
+    ``made`` has the name and the shape of each draw, or None for one that may be a seed.
     """
 
     def __init__(self, replaced: int | None) -> None:
@@ -117,8 +121,13 @@ class SeparateDraws(_Intercepting):
     def draw(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         stream = generator(b"other" if len(self.made) == self._replaced else b"usual", len(self.made))
         drawn = getattr(stream, name)(*args, **kwargs)
-        self.made.append(None if name == "integers" and np.size(drawn) <= 4 else (name, np.shape(drawn)))
+        self.made.append(None if _may_be_a_seed(name, np.shape(drawn)) else (name, np.shape(drawn)))
         return drawn
+
+
+def _may_be_a_seed(name: str, shape: Any, rows: int | None = None) -> bool:
+    """A few integers, as for JAX's key, and not one for each of the ``rows``."""
+    return name == "integers" and bool(np.prod(shape) <= 8) and rows not in np.atleast_1d(shape).tolist()
 
 
 def position_of(rng: Generator | None) -> Any:
