@@ -1,14 +1,19 @@
 """Repeat `ss.solve` for sample sizes that are known exactly: python scripts/solve_coverage.py
 
 The intervals should cover 92 to 98% of the time, and the error should be within 1.3 times the least possible.
+Where the measure levels off there are fewer repeats, so the range is a little wider.
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 from scipy import optimize, special, stats
 
 import simstudy as ss
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from tests.results.repeated_searches import LEVELLING, share_covered
 
 REPEATS, EFFECTS, BUDGETS = 200, [0.3, 0.5, 0.8], [2000, 20_000]
 
@@ -40,6 +45,11 @@ def main() -> int:
         error = float(np.sqrt((np.log(found.value / exact) ** 2).mean())) / (1.02 / reps**0.5)
         print(f"| {reps:,} | {coverage:.1%} | {error:.2f} |", flush=True)
         is_met = is_met and 0.92 <= coverage <= 0.98 and error <= 1.3
+    print("\n| Coverage as a function of n | Target | Coverage of the limits |\n|---|---|---|")
+    for name, (_, target, _) in LEVELLING.items():
+        coverage = share_covered(name, 2 * REPEATS)
+        print(f"| {name} | {target} | {coverage:.1%} |", flush=True)
+        is_met = is_met and 0.91 <= coverage <= 0.985
     return int(not is_met)
 
 

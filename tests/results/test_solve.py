@@ -8,6 +8,7 @@ import simstudy as ss
 from simstudy.api.solving.search import Observation, Search
 from simstudy.cli.main import main
 from simstudy.measures.builtin import MEASURES
+from tests.results.repeated_searches import share_covered
 
 FITS = []
 
@@ -157,3 +158,7 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert abs(row.value - (1.96 / 0.5) ** 2) < 3.5 * row.value_mcse
     printed = capsys.readouterr().out
     assert "Where rejection_rate is 0.5" in printed and f"{row.lower:.2f} to {row.upper:.2f}" in printed
+
+
+def test_the_limits_cover_where_the_measure_levels_off_quickly():
+    assert share_covered("0.95 - 0.3 exp(-n / 15)", 80) >= 0.88  # three errors below 95%

@@ -1,8 +1,10 @@
 """Where a noisy rising curve crosses 0, as a posterior distribution on a grid.
 
 Near its root r the curve is s (exp(c (x - r)) - 1) / c: a line of slope s, bent by c. That is always
-monotone, and covers both power, which steepens, and a coverage that levels off. Points may miss it by more
-the farther they are from 0, so those far from the root say little, and the answer rests on the runs near it.
+monotone, and covers both power, which steepens, and a coverage that levels off. A strongly bent one may go on
+as a straight line on its steep side. Otherwise the points there would rule out a curve that levels off
+quickly. Points may miss the curve by more the farther they are from 0, so those far from the root say little,
+and the answer rests on the runs near it.
 """
 
 from collections.abc import Callable
@@ -13,8 +15,14 @@ import numpy as np
 _RELATIVE_MISFIT, _MISFIT_GROWTH = 0.01, 0.12
 # Degrees of freedom of the Student errors, which keep one odd point from deciding.
 _FREEDOM = 30
-# The values of c / s, in units of `Curve.height`.
-_BENDS = np.array([1e-6, *(side * 0.25 * 2.3**step for side in (-1, 1) for step in range(7))])
+# The values of c / s, in units of `Curve.height`, each with the c (x - r) from which the curve is straight.
+_BENDS, _KNEES = np.array(
+    [
+        (1e-6, 30),
+        *((side * 0.25 * 2.3**step, 30) for side in (-1, 1) for step in range(7)),
+        *((side * 0.25 * 2.3**step, knee) for side in (-1, 1) for step in (3, 4, 5) for knee in (1, 2)),
+    ]
+).T
 _ROOTS, _SLOPES, _MOST_ZOOMS = 48, 16, 6
 
 
@@ -53,7 +61,10 @@ class Curve:
         """By root and slope, summed over the bends."""
         line = ((self.x - roots[:, None])[:, None, :] * slopes[:, None]).astype("f4")
         bends = (_BENDS / self.height).astype("f4")[:, None, None, None]
-        fitted = self.observed(np.expm1(np.minimum(bends * line, 30)) / bends)
+        knees = _KNEES.astype("f4")[:, None, None, None]
+        exponent = bends * line
+        curved = np.minimum(exponent, knees)
+        fitted = self.observed((np.expm1(curved) + np.exp(knees) * (exponent - curved)) / bends)
         misfit = _RELATIVE_MISFIT * np.abs(self.y) + _MISFIT_GROWTH * self.y**2
         scales = np.sqrt((_FREEDOM - 2) * (self.variance + misfit**2)).astype("f4")
         misses = np.clip((self.y.astype("f4") - fitted) / scales, -1e15, 1e15)
