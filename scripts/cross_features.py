@@ -1,10 +1,12 @@
 """Check many random studies against a plain loop: python -m scripts.cross_features FIRST LAST [BACKEND]
 
-The tests take the first few seeds. Each seed that fails is printed with its history.
+The tests take the first few seeds. Every fourth study is partly in R, if that is installed. Each seed that
+fails is printed with its history.
 """
 
 import contextlib
 import io
+import shutil
 import sys
 import tempfile
 import traceback
@@ -16,6 +18,7 @@ from tests.crossing.histories import check_history
 
 def main(first: str, last: str, backend: str = "serial") -> int:
     seeds, failed = range(int(first), int(last) + 1), []
+    has_r = shutil.which("Rscript") is not None
     with contextlib.ExitStack() as stack:
         where = backend
         if backend == "dask":
@@ -28,7 +31,7 @@ def main(first: str, last: str, backend: str = "serial") -> int:
                     contextlib.redirect_stdout(said),
                     contextlib.redirect_stderr(said),
                 ):
-                    check_history(seed, folder, where, runs=3 + seed % 3)
+                    check_history(seed, folder, where, runs=3 + seed % 3, with_r=has_r and seed % 4 == 0)
             except Exception:
                 failed.append(seed)
                 print(f"Seed {seed}\n{said.getvalue()}{traceback.format_exc(limit=-3)}", flush=True)

@@ -21,6 +21,7 @@ from simstudy.engine.reuse.adoption import read_keep
 from simstudy.engine.reuse.missing import missing_batches
 from simstudy.engine.reuse.other_shards import Standing
 from simstudy.engine.shards import Shard
+from simstudy.measures.builtin import MEASURES
 from simstudy.report.folder.grid_files import write_summary
 from simstudy.report.folder.ledger import Ledger
 from simstudy.report.messages import fits_wanted, problem_lines
@@ -173,6 +174,9 @@ def read_options(study: Study, settings: Settings) -> Options:
         raise StudyError(f"out must be a folder's path, not {settings.out!r}")
     choice = choose(settings.backend, settings.workers, settings.timeout)
     shard, targets = Shard.read(settings.shard), read_targets(settings.target_mcse, study.own_measures)
+    for target in targets:
+        if study.reference is None and target.measure in MEASURES and MEASURES[target.measure].ratio_of:
+            raise StudyError(f"target_mcse.{target.measure} needs a reference in the study, to compare with")
     if settings.out is None and settings.shard is not None:
         raise StudyError("a shard needs out, the folder that all shards write to")
     return Options(choice, shard, targets, settings.race, read_keep(settings.keep, study.estimators))
@@ -183,7 +187,7 @@ def _driver(study: Study, settings: Settings, command: Sequence[str] = ()) -> Dr
     reps, seed = whole_number("reps", settings.reps, 1), whole_number("seed", settings.seed, 0)
     plan = make_plan(study, reps, seed, command, options.choice.timeout)
     if settings.race:
-        require_criterion(study.model, plan.workload.truths)
+        require_criterion(study.model, plan.workload.truths, plan.workload.manifest)
     for warning in check_requests(plan.workload.manifest, study.dgp):
         tell(warning)
     store = Store(None if settings.out is None else Path(settings.out).expanduser().absolute())

@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 
 from simstudy.engine.execute.vectorized.blocks import block_around
 from simstudy.results.replications import Replications
-from simstudy.results.tuning import RELIABLE_SHARE, Criterion, tuning_rule
+from simstudy.results.tuning import RELIABLE_SHARE, Criterion, raced_criteria
 from simstudy.store.chunk import OK
 from simstudy.store.manifest import Manifest, Point
 from simstudy.study.errors import StudyError
@@ -21,7 +22,17 @@ _FIRST_COUNT, _GROWTH = 32, 1.25
 _ERRORS, _TOLERANCE = 2.5, 0.25
 
 
-def require_criterion(model: Model, truths: list[Truth]) -> None:
+def require_criterion(model: Model, truths: list[Truth], manifest: Manifest) -> None:
+    """There must be something to race by, and the study's tables and figures must ask for nothing else."""
+    for kind, requests in (("tables", manifest.tables), ("figures", manifest.figures)):
+        for name, request in requests.items() if isinstance(requests, Mapping) else ():
+            by = request.get("by") if isinstance(request, Mapping) else None
+            if manifest.best_by is not None and by not in (None, manifest.best_by):
+                raise StudyError(
+                    f"race=True keeps only the tuning values that may be the best by {manifest.best_by}, the "
+                    f"study's best_by, but {kind}.{name} asks for the best by {by}. Leave out best_by, "
+                    "or the race"
+                )
     has_truth = any(value is not None for truth in truths for value in truth.values.values())
     if not (has_truth or model.truth_of_data or model.losses):
         raise StudyError(
@@ -56,11 +67,11 @@ def contests(manifest: Manifest, scenario: int) -> list[tuple[str, list[Point]]]
 def beaten(
     so_far: Replications, scenario: int, estimator: str, points: list[Point], final_reps: int
 ) -> list[Point]:
-    """The points that cannot be the best by any criterion that ``best()`` uses. A named
-    reference runs to the end."""
+    """The points that cannot be the best by any criterion that ``best`` may use. A named reference runs to
+    the end."""
     manifest, labels = so_far.manifest, so_far.labels_in(scenario)
     may_win = None
-    for criterion in dict.fromkeys(tuning_rule(so_far, manifest.best_by, labels).criteria.values()):
+    for criterion in raced_criteria(so_far, labels):
         scores = _scores(so_far, scenario, estimator, points, criterion)
         if scores is not None:
             own = _may_win(scores, final_reps)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.results.replications import Replications
-from simstudy.study.errors import unknown
+from simstudy.study.errors import StudyError, unknown
 from simstudy.study.truth import distance_label, entries_of
 
 # A variant can be the best only if it has this share of the successes of its estimator's most reliable one.
@@ -59,6 +59,12 @@ def tuning_rule(
 
     The rule covers all the run's estimands, or ``labels``.
     """
+    raced_by = replications.manifest.best_by
+    if by is not None and raced_by not in (None, by) and any(replications.manifest.stopped.values()):
+        raise StudyError(
+            f"the best tuning by {by} is not known: a race has stopped the values that could not be the best "
+            f"by {raced_by}, the study's best_by. Run again without race, or without best_by"
+        )
     if labels is None:
         labels = replications.all_labels
         if by is not None and not (entries_of(by, labels) or distance_label(by) in labels):
@@ -81,6 +87,18 @@ def tuning_rule(
         criteria |= dict.fromkeys(losses, criterion)
         sentence += f"; for {', '.join(losses)}, at {words}"
     return TuningRule(criteria, f"{sentence}.")
+
+
+def raced_criteria(replications: Replications, labels: Sequence[str]) -> list[Criterion]:
+    """Those of the study's ``best_by``; or without one, all that ``best`` can be asked for."""
+    best_by = replications.manifest.best_by
+    criteria = list(tuning_rule(replications, best_by, labels).criteria.values())
+    if best_by is None:
+        losses = [label for label in labels if label in replications.manifest.losses]
+        estimands = [label for label in labels if label not in losses]
+        vectors = dict.fromkeys(label.partition("[")[0] for label in estimands if label.endswith("]"))
+        criteria += [_named_criterion(by, losses, estimands)[0] for by in [*losses, *vectors]]
+    return list(dict.fromkeys(criteria))
 
 
 def _named_criterion(by: str, losses: Sequence[str], estimands: Sequence[str]) -> tuple[Criterion, str]:

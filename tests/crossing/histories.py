@@ -163,10 +163,11 @@ def run(recipe, **settings):
 # A rerun's sample would take most of the time, and could hide a fingerprint that misses a change.
 @mock.patch.object(validity, "BUDGET", Budget(0.01, 0))
 @mock.patch.object(adoption, "BUDGET", Budget(0.01, 0))
-def check_history(seed, folder, backend="serial", runs=3):
+def check_history(seed, folder, backend="serial", runs=3, with_r=False):
     """Prints what it does, which pytest shows if it fails."""
     rng = random.Random(seed)
-    history = [("first run", recipes.random_recipe(rng))]
+    first = recipes.random_recipe(rng)
+    history = [("first run", recipes.partly_in_r(first, rng) if with_r else first)]
     for _ in range(runs - 1):
         history.append(recipes.changed(history[-1][1], rng))
     most_reps, inputs, made_last = max(recipe.reps for _, recipe in history), {}, set()

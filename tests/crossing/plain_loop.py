@@ -265,6 +265,9 @@ def may_win(by_variant, final_reps):
 
 def beaten(recipe, cells, scenario, variants, count):
     criteria = [criterion_of(recipe, label) for label in [*estimands_of(recipe), *recipe.losses]]
+    if recipe.best_by is None:
+        names = {label.partition("[")[0] for label in estimands_of(recipe)}
+        criteria += [criterion_by(recipe, by) for by in [*names, *recipe.losses]]
     staying, is_judged = {recipes.reference_of(recipe)[1]}, False
     for criterion in criteria:
         if labels := [x for x in criterion if Key(scenario, variants[0], x) in cells]:

@@ -2,7 +2,8 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from types import CodeType, FunctionType
 
 import pandas as pd
@@ -30,7 +31,7 @@ TARGETS = ({"bias": 0.04}, {"coverage": 0.029}, {"mse": "10%"}, {"bias": 0.06, "
 @dataclass(frozen=True)
 class Recipe:
     """``blocks`` has the cap of each vectorised role, and ``edits`` the size of each role's edit. ``names``
-    has the present name of whatever has been renamed."""
+    has the present name of whatever has been renamed, and ``in_r`` the roles that are written in R."""
 
     seed: int
     reps: int
@@ -55,6 +56,7 @@ class Recipe:
     targets: dict | None
     edits: dict
     names: dict
+    in_r: tuple = ()
 
     def name(self, original):
         return self.names.get(original, original)
@@ -124,10 +126,18 @@ def random_recipe(rng):
     )
 
 
+def partly_in_r(recipe, rng):
+    in_r = some_of(rng, ("dgp", "centre", "tuned"), 1)
+    if "tuned" not in in_r:
+        return replace(recipe, in_r=in_r)
+    blocks = {role: block for role, block in recipe.blocks.items() if role != "tuned"}
+    return replace(recipe, in_r=in_r, blocks=blocks, batching="none")
+
+
 def changed(recipe, rng):
     """What the user does next. Returns the kind of change, and the new recipe."""
     role = rng.choice(["dgp", "truth", "base", "centre", "tuned", "error"])
-    renamed = rng.choice(["tuned", "weighted", "start", "base", "centre", "k"])
+    renamed = rng.choice(["tuned", "weighted", "centre", *([] if recipe.in_r else ["start", "base", "k"])])
     losses = some_of(rng, LOSSES)
     best_by = None if recipe.best_by in LOSSES else recipe.best_by
     sizes, deltas = (dict.fromkeys(levels) for levels in zip(*recipe.scenarios, strict=True))
@@ -159,6 +169,11 @@ def with_names(code, names):
     )
 
 
+@cache
+def r_function(name):
+    return ss.r(Path(__file__).with_name("functions.R"), name)
+
+
 def function_for(recipe, role, function, **fixed):
     known = {
         "form": recipe.form,
@@ -166,11 +181,11 @@ def function_for(recipe, role, function, **fixed):
         "edit": recipe.edit(role),
     }
     arguments = function.__code__.co_varnames[: function.__code__.co_argcount]
-    bound = partial(
-        FunctionType(with_names(function.__code__, recipe.names), function.__globals__),
-        **{x: known[x] for x in known if x in arguments},
-        **fixed,
-    )
+    if role in recipe.in_r:
+        function = r_function(function.__name__)
+    else:
+        function = FunctionType(with_names(function.__code__, recipe.names), function.__globals__)
+    bound = partial(function, **{x: known[x] for x in known if x in arguments}, **fixed)
     return ss.vectorized(bound, block=recipe.blocks[role]) if role in recipe.blocks else bound
 
 

@@ -47,6 +47,7 @@ def test_a_larger_sample_extends_a_smaller_one_and_only_across_the_named_factors
         lambda rng, shape: rng.gamma(np.array([1, 2, 3]), 2, shape) / [2, 4, 6],
         lambda rng, shape: rng.poisson(np.full(shape, 4.0)) / 4,
         lambda rng, shape: rng.integers(0, 3, shape, np.int32),
+        lambda rng, shape: rng.integers(0, 3, size=shape, dtype=np.uint8, endpoint=False),
         lambda rng, shape: rng.choice([0, 4], size=shape, p=[0.75, 0.25]),
         lambda rng, shape: rng.multivariate_normal([1, 1, 1], np.eye(3), shape[:-1]),
         lambda rng, shape: rng.dirichlet([1, 1, 1], size=shape[:-1]) * 3,
@@ -98,6 +99,7 @@ def noisy_mean(data, rng):
     ("draw", "fit"),
     [
         (normal_by_numba, None),
+        (lambda rng, size, n: np.random.default_rng(list(rng.bytes(100))).normal(size=(size, n)), None),
         (lambda rng, size, n: np.random.normal(size=(size, n)), None),
         (lambda rng, size, n: rng.normal(size=(size * n, 3)).reshape(size, n, 3)[..., 0], None),
         (lambda rng, size, n: rng.normal(size=(3, size, n))[0], None),
@@ -217,3 +219,31 @@ def test_a_value_that_often_fails_does_not_stop_the_others():
 def test_a_race_without_a_truth_is_refused():
     with pytest.raises(ss.StudyError, match="no truth and no loss"):
         run(uniform_study({"e": ss.sweep(np.quantile, q=[0.1, 0.2])}, truth=None), race=True)
+
+
+def shifted_study(**more):
+    losses = {
+        "high": lambda estimate, truth: (estimate - 3) ** 2,
+        "low": lambda estimate, truth: (estimate + 2) ** 2,
+    }
+    return uniform_study(
+        {"e": ss.sweep(lambda data, by: data[0] + by, by=[-2.5, 0, 1, 2.5])}, losses=losses, **more
+    )
+
+
+def test_a_race_keeps_the_best_of_each_loss():
+    results = run(shifted_study(), 100, race=True)
+    chosen = [results.best(by=by).variant.values.ravel()[0] for by in ("theta", "high", "low")]
+    assert chosen == ["e(by=0)", "e(by=2.5)", "e(by=-2.5)"] and results.summary().n_stopped.any()
+
+
+def test_a_race_by_one_criterion_gives_no_best_by_another():
+    with pytest.raises(ss.StudyError, match="the best tuning by low is not known"):
+        run(shifted_study(best_by="high"), 100, race=True).best(by="low")
+    with pytest.raises(ss.StudyError, match=r"tables\.main asks for the best by low"):
+        run(shifted_study(best_by="high", tables={"main": {"best": True, "by": "low"}}), 100, race=True)
+
+
+def test_a_target_for_a_ratio_needs_a_reference():
+    with pytest.raises(ss.StudyError, match="efficiency needs a reference"):
+        run(shifted_study(), target_mcse={"efficiency": 0.1})
