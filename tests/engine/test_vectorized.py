@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import simstudy as ss
-from simstudy.engine.execute import deadline
+from simstudy.engine.execute import batch, deadline
 from tests.framework.support import assert_same, estimates, run
 
 
@@ -437,3 +437,18 @@ def test_yaml_marks_functions_as_vectorised(project):
         "losses.gap={function:model.gap,vectorized:true}",
     )
     assert estimates(results, variant="rows", estimand="gap", n=5).tolist() == [2, 2, *[4] * 8]
+
+
+def test_a_global_draw_in_only_the_last_scenario_of_a_vectorised_study_is_seeded(monkeypatch):
+    @ss.vectorized
+    def noisy(data, n):
+        return data.mean(axis=1) + (np.random.normal(size=len(data)) if n == 5 else 0)
+
+    def last_estimates(sizes):
+        study = ss.Study(
+            ss.vectorized(lambda rng, size, n: rng.normal(size=(size, n))), {"n": sizes}, 0, {"e": noisy}
+        )
+        return estimates(ss.run(study, 50, backend="serial"), n=5)
+
+    monkeypatch.setattr(batch, "_SLOW_CALL", 60)
+    np.testing.assert_array_equal(last_estimates([3, 4, 5]), last_estimates([5]))

@@ -10,7 +10,6 @@ import numpy as np
 
 from simstudy.engine.execute.binding import Scenario
 from simstudy.engine.execute.caller import Caller
-from simstudy.engine.execute.cheap_fits import are_cheap, make_cheap_fits
 from simstudy.engine.execute.data import DataSets
 from simstudy.engine.execute.deadline import Deadline
 from simstudy.engine.execute.errors import stopped_by
@@ -187,9 +186,7 @@ class BatchRun:
                 self.memory.keep(data, truths, wanted.start)
                 break
         self.vectorized_seconds += perf_counter() - began
-        if are_cheap(plain, data):
-            make_cheap_fits(plain, data, wanted, self.deadline.moment)
-        elif plain and not self._is_handing_back:
+        if plain and not self._is_handing_back:
             self._fit_one_by_one(plain, data, truths, wanted)
 
     def _fit_one_by_one(self, fitters: list[Fitter], data: DataSets, truths: Truths, wanted: range) -> None:

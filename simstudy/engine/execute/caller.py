@@ -98,10 +98,10 @@ class Caller:
         self.looks_for_leaks = True
         self.free_of_leaks: dict[int, set[int]] = defaultdict(set)  # the scenarios, by callee
         self.spot_checks: dict[str, SpotChecks] = defaultdict(SpotChecks)  # by the function's `who`
-        self.faults: dict[tuple[int, int, int], Fault] = {}
+        self._faults: dict[tuple[int, int, int], Fault] = {}
 
     def avoid(self, faults: Iterable[Fault]) -> None:
-        self.faults = {(fault.callee, fault.rep, fault.rows): fault for fault in faults}
+        self._faults = {(fault.callee, fault.rep, fault.rows): fault for fault in faults}
 
     def call(self, bound: Bound, rep: int, rows: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call a function on ``rows`` replications from ``rep``.
@@ -113,7 +113,7 @@ class Caller:
         marker[CALLEE] = bound.callee
         marker[REP] = rep
         marker[ROWS] = rows
-        if self.faults and (fault := self.faults.get((bound.callee, rep, rows))):
+        if self._faults and (fault := self._faults.get((bound.callee, rep, rows))):
             self.seconds = float("nan")
             raise KnownFault(fault)
         if self.guard.is_on:

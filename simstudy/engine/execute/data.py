@@ -18,7 +18,7 @@ from simstudy.engine.execute.vectorized import leaks, stacks
 from simstudy.engine.execute.vectorized.blocks import narrowed, parts_of
 from simstudy.engine.execute.vectorized.generators import AlignedGenerator, RepeatingGenerator, position_of
 from simstudy.study.functions.copies import private_copy
-from simstudy.study.seeds import generator, generators
+from simstudy.study.seeds import generator
 
 # A vectorised function is checked for leaks on the first block of each scenario. In its first few scenarios a
 # quick one is checked on the next blocks too, until its results vary within one: with rare events the first
@@ -75,20 +75,10 @@ class DataSets:
         if self.after_draw is not None:
             self.after_draw(rep)
         if caller.warnings.first:
-            self.note_warning_of_draw(rep)
+            self.draw_warnings[rep] = f"in the DGP: {caller.warnings.take()}"
         if began is not None:
             self.shared_seconds += perf_counter() - began
         return data
-
-    def generators(self, reps: range) -> Iterator[Generator]:
-        """Those that ``one`` gives the DGP, for a loop over many replications."""
-        key = self.scenario.data_key
-        return (
-            (AlignedGenerator(key, rep, None) for rep in reps) if self._is_aligned else generators(key, reps)
-        )
-
-    def note_warning_of_draw(self, rep: int) -> None:
-        self.draw_warnings[rep] = f"in the DGP: {self.caller.warnings.take()}"
 
     def many(self, reps: range) -> Any:
         """Data sets, stacked. They are not copies."""

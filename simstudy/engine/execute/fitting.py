@@ -25,7 +25,7 @@ class Fitter:
         self.bound = scenario.fit(fits)
         self.next_rep = recorder.reps.start
         self._steps = self.bound.all_steps()
-        self.slot_of_rep_zero = recorder.slot(first_point, 0)
+        self._slot_of_rep_zero = recorder.slot(first_point, 0)
         self._has_points_first: bool | None = None
 
     def make_one(self, data: DataSets, rep: int) -> None:
@@ -35,12 +35,14 @@ class Fitter:
             return
         caller = data.caller
         try:
-            self.recorder.put_one(self.slot_of_rep_zero + rep, data.call_one(self.bound, rep), caller.seconds)
+            self.recorder.put_one(
+                self._slot_of_rep_zero + rep, data.call_one(self.bound, rep), caller.seconds
+            )
         except (Exception, SystemExit) as error:
-            self.fail(data, range(rep, rep + 1), range(rep, rep + 1), error)
+            self._fail(data, range(rep, rep + 1), range(rep, rep + 1), error)
             return
         if self._steps or caller.warnings.first or data.draw_warnings:
-            self.add_steps_and_warnings(data, range(rep, rep + 1))
+            self._add_steps_and_warnings(data, range(rep, rep + 1))
 
     def make_block(self, data: DataSets, wanted: range) -> None:
         """A vectorised function gets whole blocks, so that its results do not depend on what is wanted."""
@@ -57,22 +59,22 @@ class Fitter:
                     self._learn_order_of_axes(data, reps)
                 data.call_many(self.bound, reps, lambda returned: self._record(reps, returned))
         except (Exception, SystemExit) as error:
-            self.fail(data, reps, wanted, error)
+            self._fail(data, reps, wanted, error)
             return
         self.recorder.seconds[self._index(reps)] = data.caller.seconds / (len(self.points) * len(reps))
         if self._steps or data.caller.warnings.first or data.draw_warnings:
-            self.add_steps_and_warnings(data, reps)
+            self._add_steps_and_warnings(data, reps)
 
-    def fail(self, data: DataSets, reps: range, wanted: range, error: BaseException) -> None:
+    def _fail(self, data: DataSets, reps: range, wanted: range, error: BaseException) -> None:
         """No fit fails for its neighbour's sake: first the points are tried apart, then the replications."""
         if isinstance(error, Malformed | RunStopped):
             raise data.stop(error, self.bound.who, reps) from None
         if len(self.points) == len(reps) == 1:
-            slot = self.slot_of_rep_zero + reps.start
+            slot = self._slot_of_rep_zero + reps.start
             self.recorder.fail(slot, error)
             if not isinstance(error, StepFailed):
                 self.recorder.seconds[slot] = data.caller.seconds
-                self.add_steps_and_warnings(data, reps)
+                self._add_steps_and_warnings(data, reps)
             return
         self.recorder.erase(self._index(reps))
         data.caller.warnings.take()
@@ -120,7 +122,7 @@ class Fitter:
             data.caller.warnings.take()
             self._has_points_first = bool(trial._has_points_first)
 
-    def add_steps_and_warnings(self, data: DataSets, reps: range) -> None:
+    def _add_steps_and_warnings(self, data: DataSets, reps: range) -> None:
         """A fit's time includes that of its steps, as if it ran alone. Its own warning comes
         before theirs."""
         recorder, warning = self.recorder, data.caller.warnings.take()
@@ -141,7 +143,7 @@ class Fitter:
 
     def _index(self, reps: range) -> int | slice | np.ndarray:
         if len(self.points) == len(reps) == 1:
-            return self.slot_of_rep_zero + reps.start
+            return self._slot_of_rep_zero + reps.start
         if len(self.points) == 1:
             return index_of(self.recorder.along_reps(self.points.start, reps))
         if len(reps) == 1:
