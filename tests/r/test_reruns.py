@@ -90,11 +90,32 @@ def test_each_edit_recomputes_the_functions_that_it_touches(folder, capsys):
 
 
 def test_a_file_that_a_fit_reads_is_watched(folder, capsys):
-    Path("methods.R").write_text('first <- function(data) read.csv("table.csv")$value')
-    assert (estimates(run(study_of("first"), 2, out="out")) == 10).all()
+    Path("methods.R").write_text(
+        """kept <- NULL
+        first <- function(data) { if (is.null(kept)) kept <<- read.csv("table.csv"); kept$value }"""
+    )
+    study = study_of("first")
+    assert (estimates(run(study, 2, out="out")) == 10).all()
     edit("table.csv", "10", "11")
-    assert (estimates(run(study_of("first"), 2, out="out")) == 11).all()
+    assert (estimates(run(study, 2, out="out")) == 11).all()
     assert "table.csv" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "k <- 1; attach(list(kk = k)); first <- function(data) kk",
+        "k <- 1; ok <- Sys.setenv(K = k); first <- function(data) as.numeric(Sys.getenv('K'))",
+        "e <- attach(NULL); e$g <- function() k; k <- 1; first <- function(data) g()",
+        "w.a <- function(x) 1; first <- function(x) { w <- function(x) UseMethod('w'); w(x) }",
+    ],
+)
+def test_what_a_function_reaches_by_a_detour_counts(folder, code):
+    def parts(text):
+        Path("methods.R").write_text(text)
+        return ss.r("methods.R", "first").description.parts
+
+    assert parts(code) != parts(code.replace("1;", "22;"))
 
 
 def test_a_new_version_of_a_package_is_seen(folder, monkeypatch, capsys):

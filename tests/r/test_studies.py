@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -36,6 +37,10 @@ draw_many <- function(size, n) list(x = matrix(rnorm(size * n), size), w = runif
 row_means <- function(data) list(value = rowMeans(data$x) + data$w, se = data$w)
 shrunk <- function(data, k) mean(data$x) / k
 
+with_dots <- function(data, nu = 3, ...) mean(data)
+strict <- function(data) { options(warn = 2); 0 }
+some_fail <- function(data) { stopifnot(data$w < 0.9); list(w = data$w, k = 2) }
+only_w <- function(data) { stopifnot(data$w < 0.9); data$w }
 faulty <- function(data, fault) {
   if (data[1] < 0.25) switch(fault,
     error = inner(), warning = warning("singular fit"), missing = return(NA),
@@ -109,7 +114,7 @@ def test_a_step_hands_an_r_model_on_and_names_are_matched_with_the_truth(r):
         ("list(value = 1:2, ci = rbind('2.5%' = 0:1, '97.5%' = 4:5))", [0, 0], {"lower": [0, 1]}),
         ("list(value = 1:2, ci = cbind(lower = 0:1, upper = 4:5))", [0, 0], {"lower": [0, 1]}),
         ("list(value = 1, ci = list(upper = 3, lower = 0))", 0, {"lower": [0], "upper": [3]}),
-        ("list(value = 1, ci = structure(c(0, 3), conf.level = 0.9))", 0, {"lower": [0]}),
+        ("list(value = 1, ci = structure(c(0, 3), conf.level = c(usual = 0.9)))", 0, {"lower": [0]}),
         ("list(value = 1, info = c(steps = 7))", 0, {"info_steps": [7]}),
     ],
 )
@@ -160,6 +165,31 @@ def test_vectorised_and_batched_r_functions(r):
     ours, weights = estimates(results, variant="python"), results.to_frame(variant="r").se
     np.testing.assert_allclose(estimates(results, variant="r"), ours)
     np.testing.assert_allclose(estimates(results, variant="batched(k=2)"), (ours - weights) / 2)
+
+
+@pytest.mark.parametrize(("name", "use"), [("only_w", lambda x: x), ("some_fail", lambda x: x["w"])])
+def test_a_vectorised_step_in_r_fails_only_its_bad_rows(r, name, use):
+    estimators = {"plain": lambda data, step: use(step), "w": lambda data: data["w"]}
+    steps = {"step": ss.vectorized(r[name])}
+    results = run(ss.Study(ss.vectorized(r["draw_many"]), {"n": [2]}, 0.5, estimators, steps=steps), 40)
+    weights = estimates(results, variant="w")
+    np.testing.assert_array_equal(
+        estimates(results, variant="plain"), np.where(weights < 0.9, weights, np.nan)
+    )
+    assert (weights >= 0.9).any()
+
+
+def test_r_does_not_match_an_argument_by_its_first_letters(r):
+    assert r["with_dots"](np.ones(2), d=7) == 1
+    with pytest.raises(ss.StudyError, match="would take n for the argument nu"):
+        r["with_dots"](np.ones(2), n=7)
+
+
+def test_one_calls_options_do_not_reach_the_next(r):
+    r["faulty"](np.ones(1), fault="none")
+    r["strict"](0)
+    with pytest.warns(UserWarning, match="singular fit"):
+        assert r["faulty"](np.zeros(1), fault="warning") == 0
 
 
 def faulty_run(r, fault, **settings):
@@ -256,6 +286,14 @@ def test_a_file_as_windows_saves_it_and_an_optional_package(tmp_path):
     for encoding in ("utf-8-sig", "cp1252"):
         (file := tmp_path / f"{encoding}.R").write_bytes(code.replace("\n", "\r\n").encode(encoding))
         assert ss.r(file, "fit")(0) == 7
+
+
+def test_a_scripts_stopwatch_and_messages_are_no_dependencies(tmp_path):
+    (tmp_path / "timed.R").write_text(
+        """start <- Sys.time(); x <- 1; options <- x; weights <- Sys.getpid()
+        fit <- function(data) { start <- 2; if (data > 1) stop("see absent::f"); c(weights = start) }"""
+    )
+    assert pickle.loads(pickle.dumps(ss.r(tmp_path / "timed.R", "fit")))(0) == 2
 
 
 def test_a_script_finds_its_own_path_and_keeps_its_kind_of_generator(tmp_path):

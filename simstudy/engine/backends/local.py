@@ -48,9 +48,8 @@ class _Serial:
 
 @contextmanager
 def open_serial(plan: Plan) -> Iterator[Backend]:
-    for (
-        function
-    ) in plan.fingerprint.findings.caches:  # as in a new worker: what it loaded may have changed since
+    # As in a new worker: what a cached function has loaded may have changed since.
+    for function in plan.fingerprint.findings.caches:
         function.cache_clear()
     with ready_here(plan.fingerprint):
         yield _Serial(plan)

@@ -2,7 +2,7 @@
 
 describe <- function(name, attached) {
   globals <- ls(globalenv(), all.names = TRUE)
-  globals <- globals[globals != ".Random.seed"]
+  globals <- setdiff(globals, c(".Random.seed", stopwatches()))
   functions <- Filter(function(name) is.function(globalenv()[[name]]), globals)
   if (!name %in% functions) return(list(functions = as.list(functions)))
   found <- dependencies(name, globals, functions)
@@ -39,7 +39,7 @@ dependencies <- function(name, globals, functions) {
   # The same structure, without comments, layout, compiled forms and addresses.
   content <- function(x) {
     if (is.atomic(x) && is.null(attributes(x))) {
-      if (is.character(x) && length(x) <= 100L) code <<- c(code, x) # it may be a formula or a function's name
+      if (is.character(x) && length(x) <= 100L) code <<- c(code, encodeString(x, quote = "\"")) # it may be a formula or a function's name
       return(x)
     }
     if (is.environment(x)) return(environment_content(x))
@@ -75,15 +75,19 @@ dependencies <- function(name, globals, functions) {
   }
 
   statements <- top_level_statements()
-  parts <- list("the top-level code" = text_of(statements))
-  # Those that set options or define methods use globals on the function's behalf. The rest are scratch work.
-  defining <- Filter(function(x) any(grepl("^(options|set[A-Z].*|registerS3method|\\.S3method)$", all.names(x))), statements)
-  waiting <- c(name, intersect(words_in(deparse(defining)), globals), Filter(is_called_implicitly, functions))
-  code <- character()
+  own_search_path <- grep("^\\.GlobalEnv$|^Autoloads$|:", search(), value = TRUE, invert = TRUE)
+  parts <- list(
+    "the top-level code" = text_of(statements),
+    "what is attached" = lapply(own_search_path, function(name) content(as.list(as.environment(name), sorted = TRUE)))
+  )
+  # Statements that make settings use globals on the function's behalf. The rest are scratch work.
+  settings <- deparse(Filter(makes_a_setting, statements))
+  waiting <- c(name, intersect(words_in(settings), globals), Filter(is_called_implicitly, functions))
+  code <- code[-seq_along(parts[[1L]])]
   while (length(waiting)) {
     for (global in unique(waiting)) parts[[global]] <- list(content(globalenv()[[global]]))
     words <- words_in(code)
-    reached <- intersect(words, globals)
+    reached <- c(intersect(words, globals), functions[sub("\\.[^.]*$", "", functions) %in% words]) # with methods
     if (any(c("get", "get0", "mget", "parse", "str2lang", "as.name", "as.symbol") %in% words)) reached <- globals
     if (any(grepl("match\\.fun\\(|do\\.call\\((?!\"?(c|rbind|cbind)\\b)", code, perl = TRUE))) reached <- c(reached, functions)
     waiting <- setdiff(reached, names(parts))
@@ -96,7 +100,8 @@ dependencies <- function(name, globals, functions) {
   }
   asked_for <- "(?:library|loadNamespace)\\(\"?([[:alnum:].]+)\"?(?![^)]*character.only)[,)]"
   optional <- matches("require(?:Namespace)?\\(\"?([[:alnum:].]+)", code)
-  packages <- c(namespaces, matches("([[:alpha:]][[:alnum:].]*):::?[[:alpha:].`]", code), matches(asked_for, code), optional)
+  without_strings <- gsub("\"(\\\\.|[^\"])*\"", "", code, perl = TRUE)
+  packages <- c(namespaces, matches("([[:alpha:]][[:alnum:].]*):::?[[:alpha:].`]", without_strings), matches(asked_for, code), optional)
   list(parts = parts, packages = unique(packages), optional = optional, files = files)
 }
 
@@ -105,7 +110,8 @@ matches <- function(pattern, text) {
   unique(sub(pattern, "\\1", found, perl = TRUE))
 }
 
-words_in <- function(text) unique(unlist(strsplit(text, "[^[:alnum:]._]+")))
+# The name before an = is that of an argument, and not of a global.
+words_in <- function(text) unique(unlist(strsplit(gsub("[[:alnum:]._]+ = ", "", text), "[^[:alnum:]._]+")))
 
 # An operator, a replacement function or an S3 method is called without its name being written.
 is_called_implicitly <- function(name) {
@@ -120,13 +126,26 @@ parsed <- function(loaded) {
   if (is_code) as.list(parse(text = readLines(loaded$path, warn = FALSE), keep.source = FALSE))
 }
 
+top_level_code <- function() do.call(c, lapply(loaded_files, parsed))
+
+is_assignment <- function(x) is.call(x) && is.name(x[[1L]]) && as.character(x[[1L]]) %in% c("<-", "=")
+
+defines_a_function <- function(x) is_assignment(x) && is.call(x[[3L]]) && identical(x[[3L]][[1L]], quote(`function`))
+
+makes_a_setting <- function(x) {
+  setters <- "^(options|attach|assign|RNGkind|Sys\\.set.*|set[A-Z].*|registerS3method|\\.S3method)$"
+  !defines_a_function(x) && any(grepl(setters, all.names(x)))
+}
+
 # Such as library(), options() and setMethod(). An assignment counts by its value, and only if that is used.
-top_level_statements <- function() {
-  is_assignment <- function(x) {
-    is.call(x) && is.name(x[[1L]]) && as.character(x[[1L]]) %in% c("<-", "=") &&
-      (!"options" %in% all.names(x) || identical(x[[3L]][[1L]], quote(`function`)))
+top_level_statements <- function() Filter(function(x) !is_assignment(x) || makes_a_setting(x), top_level_code())
+
+# The globals with which a script times itself. They differ in each process, and are often named like locals.
+stopwatches <- function() {
+  reads_the_clock <- function(x) {
+    is_assignment(x) && !defines_a_function(x) && any(c("Sys.time", "proc.time", "system.time") %in% all.names(x))
   }
-  Filter(Negate(is_assignment), do.call(c, lapply(loaded_files, parsed)))
+  vapply(Filter(reads_the_clock, top_level_code()), function(x) deparse(x[[2L]])[1L], "")
 }
 
 files_named_in <- function(expressions) {

@@ -1,5 +1,6 @@
 """``ss.r``: an R function that Python calls like one of its own."""
 
+import itertools
 import os
 import random
 import struct
@@ -124,12 +125,19 @@ class RFunction:
 
     def _request(self, writer: Writer, args: tuple[Any, ...], kwargs: dict[str, Any], seed: bytes) -> bytes:
         named = kwargs | {"rng": None} if "rng" in self.arguments else kwargs
-        free = [name for name in self.arguments if name not in named and name != "..."]
-        symbols = [free[place] if place < len(free) else f".data{place}" for place in range(len(args))]
+        before_dots = itertools.takewhile(lambda name: name != "...", self.arguments)
+        free = [name for name in before_dots if name not in named]
+        tags = free[: len(args)]  # by name, or R would match a `d` among the others to `data`
+        for name, argument in itertools.product(named.keys() - self.arguments, free[len(args) :]):
+            if argument.startswith(name):
+                raise StudyError(
+                    f"R would take {name} for the argument {argument} of {self.name}; rename one"
+                )
+        for_dots = [f".data{place}" for place in range(len(tags), len(args))]
         parts = [
             strings([self.name]),
-            writer.list_of([*args, *named.values()], [*symbols, *named]),
-            strings([""] * len(args) + list(named)),
+            writer.list_of([*args, *named.values()], [*tags, *for_dots, *named]),
+            strings([*tags, *("" for _ in for_dots), *named]),
             integers(np.frombuffer(_SEED_START + seed, np.int32)),
         ]
         return list_of(parts, _REQUEST)

@@ -9,8 +9,8 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,8 +20,16 @@ from simstudy.study.r.writing import HEADER, Writer, list_of
 from simstudy.study.threads import ONE_THREAD
 
 _HERE = Path(__file__).parent
-# Ends R once the pipe from this process closes, so that even a hung fit cannot outlive a killed run.
-_GUARD = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"
+# Ends R and all that R has started, once its input has a byte or has closed. So even a hung fit cannot
+# outlive a killed run.
+_WATCHDOG = """
+import os, subprocess, sys
+sys.stdin.buffer.read(1)
+if sys.platform == "win32":
+    subprocess.run(["taskkill", "/f", "/t", "/pid", sys.argv[1]], capture_output=True)
+else:
+    os.killpg(int(sys.argv[1]), 9)
+"""
 # Ctrl-C is for Python to handle.
 _OWN_GROUP: dict[str, Any] = {
     "start_new_session": True,
@@ -66,66 +74,50 @@ class RProcess:
                 "R's module in the job"
             )
         self.owner = os.getpid()
-        self._running: list[subprocess.Popen[bytes]] = []
-        self.close = weakref.finalize(self, _end, self._running, self.owner)
-        try:
-            self._socket = self._start(rscript, launch)
-            self._stream = self._socket.makefile("rb")
-            weakref.finalize(self, self._socket.close)
-            self.loading = self._receive()
-            if self.loading.error is None:
-                guard = [sys.executable, "-I", "-S", "-c", _GUARD, str(self.loading.value["pid"])]
-                self._running.append(
-                    subprocess.Popen(guard, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, **_OWN_GROUP)
-                )
-        except BaseException:
-            self.close()
-            raise
-
-    def ask(self, request: bytes, objects: Sequence[bytes] = ()) -> Reply:
-        """``request`` and ``objects`` are what a ``Writer`` has made."""
-        first = list_of([Writer().value(serialized) for serialized in objects])
-        try:
-            with suppress(ConnectionError):  # the missing reply says why
-                self._socket.sendall(b"".join([b"?", HEADER, first, HEADER, request]))
-            return self._receive()
-        except BaseException:  # after Ctrl-C, too, the next reply would be this one's
-            self.close()
-            raise
-
-    def _start(self, rscript: str, launch: Launch) -> socket.socket:
-        token, writer = secrets.token_bytes(32), Writer()
+        token = secrets.token_bytes(32)
         scratch = launch.scratch if os.access(launch.scratch, os.W_OK) else None
         with (
             socket.create_server(("127.0.0.1", 0)) as server,
             tempfile.TemporaryDirectory(dir=scratch) as private,
         ):
-            setup = {
-                "path": launch.path,
-                "folder": Path(launch.path).parent,
-                "parts": [str(_HERE / name) for name in ("values.R", "files.R", "describe.R")],
-                "port": server.getsockname()[1],
-                "token": token,
-                "copies": [content for _, content in launch.copies],
-                "copied": [asked for asked, _ in launch.copies],
-            }
-            (setup_file := Path(private, "setup.rds")).write_bytes(HEADER + writer.value(setup))
+            setup_file = Path(private, "setup.rds")
+            setup_file.write_bytes(_setup(launch, server.getsockname()[1], token))
             environment = os.environ | ONE_THREAD | {"SIMSTUDY_R_SETUP": str(setup_file)}
-            self._running.append(
-                subprocess.Popen(
-                    [rscript, str(_HERE / "serve.R")],
-                    stdin=subprocess.DEVNULL,
-                    cwd=launch.working_folder if Path(launch.working_folder).is_dir() else None,
-                    env=environment | ({"TMPDIR": scratch} if scratch else {}),
-                    **_OWN_GROUP,
-                )
+            self._r = subprocess.Popen(
+                [rscript, str(_HERE / "serve.R")],
+                stdin=subprocess.DEVNULL,
+                cwd=launch.working_folder if Path(launch.working_folder).is_dir() else None,
+                env=environment | ({"TMPDIR": scratch} if scratch else {}),
+                **_OWN_GROUP,
             )
-            return self._accept(server, token)
+            self.close = weakref.finalize(self, _end, self._r, _watchdog_of(self._r), self.owner)
+            with self._closed_on_error():
+                self._socket = self._accept(server, token)
+                self._stream = self._socket.makefile("rb")
+                weakref.finalize(self, self._socket.close)
+                self.loading = self._receive()
+
+    def ask(self, request: bytes, objects: Sequence[bytes] = ()) -> Reply:
+        """``request`` and ``objects`` are what a ``Writer`` has made."""
+        first = list_of([Writer().value(serialized) for serialized in objects])
+        with self._closed_on_error():
+            with suppress(ConnectionError):  # the missing reply says why
+                self._socket.sendall(b"".join([b"?", HEADER, first, HEADER, request]))
+            return self._receive()
+
+    @contextmanager
+    def _closed_on_error(self) -> Iterator[None]:
+        """Also after Ctrl-C, when the next reply would be that to the interrupted request."""
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     def _accept(self, server: socket.socket, token: bytes) -> socket.socket:
         """Another program on this machine could connect too, but it would not know the token."""
         server.settimeout(0.2)
-        while self._running[0].poll() is None:
+        while self._r.poll() is None:
             with suppress(TimeoutError):
                 connection, _ = server.accept()
                 connection.settimeout(10)
@@ -146,19 +138,32 @@ class RProcess:
 
     def _death(self) -> Died:
         with suppress(subprocess.TimeoutExpired):
-            self._running[0].wait(5)
-        code = self._running[0].returncode or 0
+            self._r.wait(5)
+        code = self._r.returncode or 0
         return Died(f"R died with {signal.Signals(-code).name}" if code < 0 else f"R quit with status {code}")
 
 
-def _end(running: list[subprocess.Popen[bytes]], owner: int) -> None:
-    """The guard goes first. It ends R itself, which on Windows is a child of Rscript."""
-    if os.getpid() != owner:
-        return
-    for rscript in running[:1]:
-        for guard in running[1:]:
-            if rscript.returncode is not None:  # R's process number may be another's by now
-                guard.kill()
-            guard.communicate()
-        rscript.kill()
-        rscript.wait()
+def _setup(launch: Launch, port: int, token: bytes) -> bytes:
+    """What ``serve.R`` reads first."""
+    setup = {
+        "path": launch.path,
+        "folder": Path(launch.path).parent,
+        "parts": [str(_HERE / name) for name in ("values.R", "files.R", "describe.R")],
+        "port": port,
+        "token": token,
+        "copies": [content for _, content in launch.copies],
+        "copied": [asked for asked, _ in launch.copies],
+    }
+    return HEADER + Writer().value(setup)
+
+
+def _watchdog_of(r: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(r.pid)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, **_OWN_GROUP)
+
+
+def _end(r: subprocess.Popen[bytes], watchdog: subprocess.Popen[bytes], owner: int) -> None:
+    if os.getpid() == owner:  # and not a fork of it
+        watchdog.communicate(b"x")
+        r.kill()
+        r.wait()

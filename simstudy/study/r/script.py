@@ -36,7 +36,7 @@ class Script:
     def __init__(self, path: str, working_folder: str, launch: Launch | None = None) -> None:
         self.path, self._working_folder, self._launch = path, working_folder, launch
         self._process: RProcess | None = None
-        self._has_been_called = False
+        self._has_been_called = self._has_opened_files = False
         self._descriptions: dict[str, Description] = {}
         self._stamps: dict[str, tuple[int, int] | None] = {}
         self._began = 0
@@ -60,6 +60,8 @@ class Script:
 
     def forget_if_edited(self) -> None:
         with self._lock:
+            if self._has_opened_files:  # it may have kept their content in a global
+                self._stop()
             if any(stamp != _stamp(path) for path, stamp in self._stamps.items()):
                 self._stop()
                 self._launch, self._descriptions, self._stamps = None, {}, {}
@@ -71,7 +73,9 @@ class Script:
     def _call(self, request: bytes, objects: Sequence[bytes]) -> Reply:
         process = self._running()
         self._has_been_called = True
-        return process.ask(request, objects)
+        reply = process.ask(request, objects)
+        self._has_opened_files |= reply.files is not None
+        return reply
 
     def _stop(self) -> None:
         if self._process is not None:
@@ -85,7 +89,8 @@ class Script:
 
     def start(self) -> RProcess:
         launch = self._launch or Launch(self.path, self._working_folder, _scratch_folder().name)
-        self._began, self._has_been_called = time.time_ns(), False
+        self._began = time.time_ns()
+        self._has_been_called = self._has_opened_files = False
         try:
             process = RProcess(launch)
         except Died as death:

@@ -41,11 +41,20 @@ local(envir = new.env(parent = baseenv()), {
       }
     )
     seconds <- c(unclass(Sys.time()), cpu_seconds()) - began
-    list(value, error, if (length(warned)) enc2utf8(warned), take_opened_files(), seconds)
+    list(value, error, if (length(warned)) bare(warned), take_opened_files(), seconds)
+  }
+
+  # No call's options reach the next. Those that are new, as a package's are, stay.
+  usual_options <- NULL
+  restore_options <- function() {
+    if (identical(.Options, usual_options)) return()
+    options(as.list(usual_options))
+    usual_options <<- as.pairlist(as.list(.Options))
   }
 
   # By symbols, so that messages and models hold the arguments' names and not their values.
   call_function <- function(request) {
+    restore_options()
     symbols <- lapply(names(request$arguments), as.name)
     names(symbols) <- request$tags
     if (has_default_generators) {
@@ -61,7 +70,7 @@ local(envir = new.env(parent = baseenv()), {
   assign("ofile", setup$path, sys.frame(1L)) # where scripts look for their own path
   loading <- reply_to({
     source(setup$path, keep.source = TRUE)
-    list(pid = Sys.getpid(), files = finish_loading())
+    list(files = finish_loading())
   })
   attached <- .packages()
   generators <- RNGkind()

@@ -10,7 +10,7 @@ for_python <- function(x) {
     if (is.factor(x)) return(if (length(kept) == 2L) factor_for_python(x) else object_for_python(x))
     labels <- if (is.null(dim(x))) list(names(x)) else dimnames(x)
     is_plain <- is_plain && identical(kept, "dim")
-    return(list("array", bare(x), as.vector(dim(x)), lapply(unname(labels), joined), attr(x, "conf.level"), if (!is_plain) whole(x)))
+    return(list("array", bare(x), as.vector(dim(x)), lapply(unname(labels), joined), as.vector(attr(x, "conf.level")), if (!is_plain) whole(x)))
   }
   if (is.data.frame(x) && has_usable_names(x) && all(vapply(x, is_column, NA, nrow(x)))) return(frame_for_python(x))
   if (typeof(x) == "list" && (is.null(kept) || (identical(kept, "names") && has_usable_names(x)))) {
@@ -35,7 +35,7 @@ has_usable_names <- function(x) all(nzchar(names(x))) && !anyNA(names(x)) && !an
 
 is_column <- function(x, rows) is.atomic(x) && !is.raw(x) && length(x) == rows
 
-factor_for_python <- function(x) list("factor", bare(x), enc2utf8(levels(x)), is.ordered(x))
+factor_for_python <- function(x) list("factor", bare(x), bare(levels(x)), is.ordered(x))
 
 frame_for_python <- function(x) {
   columns <- unname(as.list(x))

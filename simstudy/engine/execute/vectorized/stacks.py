@@ -92,6 +92,8 @@ def checked(value: Any, rows: int) -> Any:
 
     value = mapped(check, value)
     if not any(isinstance(leaf, np.ndarray) for leaf in leaves(value)):
+        if rows == 1:  # R has no other form for a vector of one entry
+            return mapped(lambda leaf: np.array([leaf]) if isinstance(leaf, np.generic) else leaf, value)
         raise NotStacked(
             f"it returned {value!r:.80} for {rows} replications, where the first axis of an array must be "
             "the replication. Is size= or axis= missing?"
@@ -111,6 +113,9 @@ def copied(stacked: Any) -> Any:
 
 def stack(values: Sequence[Any], are_stacked: bool = False) -> Any:
     """Join the values of single replications, or else values that each hold several, along the first axis."""
+    # From R, the part of a narrowed block that has one replication comes as a number.
+    if are_stacked and any(isinstance(value, np.ndarray) and value.ndim == 1 for value in values):
+        values = [np.array([value]) if isinstance(value, np.generic) else value for value in values]
     first = values[0]
     if (parts := _parts(first)) is not None:
         others = [_parts(value) for value in values]
