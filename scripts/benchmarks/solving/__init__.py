@@ -6,6 +6,7 @@ start each new level.
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from scipy import special, stats
@@ -31,21 +32,7 @@ def t_test_by_formula(data: tuple[np.ndarray, np.ndarray], n: int) -> ss.Estimat
     return ss.Estimate(p=2 * special.stdtr(2 * n - 2, -np.abs(t)))
 
 
-_SIMSOLVE = """
-design <- createDesign(N = NA, d = c(0.3, 0.5, 0.8))
-Generate <- function(condition, fixed_objects) with(condition, list(x = rnorm(N), y = rnorm(N, d)))
-Analyse <- function(condition, dat, fixed_objects) {
-    fits <<- fits + 1
-    c(p = t.test(dat$x, dat$y, var.equal = TRUE)$p.value)
-}
-Summarise <- function(condition, results, fixed_objects) EDR(results, alpha = 0.05)
-fits <- 0
-set.seed(1)
-setwd(tempdir())
-seconds <- system.time(invisible(capture.output(solved <- SimSolve(design, b = 0.8, interval = c(5, 500),
-    generate = Generate, analyse = Analyse, summarise = Summarise, verbose = FALSE))))
-cat(seconds[[1]] + seconds[[2]], fits, solved$N)
-"""
+_SIMSOLVE = Path(__file__).with_name("simsolve.R").read_text(encoding="utf-8")
 _EXACT_SIZES = np.array([175.385, 63.766, 25.525])
 _HEADLINE = (
     "Finding three sample sizes for a t test's power takes {ours}. That is {ratio} times as fast as "
