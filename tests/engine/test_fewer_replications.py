@@ -247,3 +247,13 @@ def test_a_race_by_one_criterion_gives_no_best_by_another():
 def test_a_target_for_a_ratio_needs_a_reference():
     with pytest.raises(ss.StudyError, match="efficiency needs a reference"):
         run(shifted_study(), target_mcse={"efficiency": 0.1})
+
+
+def test_vectorised_streams_under_common_numbers_do_not_depend_on_the_order_of_work():
+    """A worker leaves the global generators alone once it has seen that the fits are cheap."""
+    noisy = {"noisy": ss.vectorized(lambda data, rng: rng.normal(size=len(data[0])))}
+    study = ss.Study(many_two_samples, {"n": [5], "delta": range(4)}, 0, noisy, common_random_numbers="delta")
+    values = estimates(run(study, 30)).reshape(4, 30)
+    assert (values == values[0]).all() and values[3, 25] == ss.replay(
+        study, "noisy", rep=25, n=5, delta=3
+    ).returned

@@ -278,6 +278,19 @@ def test_a_draw_without_the_size_is_a_leak(dgp):
         run(study_of({"first": first}, dgp=ss.vectorized(dgp)))
 
 
+def test_a_truth_that_fails_after_the_fits_stops_the_run_and_keeps_the_earlier_blocks():
+    truth = ss.vectorized(lambda data: data[:, 0] if len(data) < 30 else 1 / 0)
+    with pytest.raises(ss.StudyError, match="ZeroDivisionError") as stop:
+        run(study_of({"first": ss.vectorized(lambda data: data[:, 0])}, truth=truth), 50)
+    assert stop.value.results.summary().n_ok == 20
+
+
+def test_a_step_may_give_a_number_for_a_block_of_one():
+    step = ss.vectorized(lambda data: data[:, 0].squeeze()[()], block=7)
+    study = study_of({"e": ss.vectorized(lambda data, s: s - data[:, 0])}, steps={"s": step})
+    assert not run(study).to_frame().estimate.to_numpy().any()
+
+
 def standardised(rng, size, n):
     x = rng.exponential(size=(size, n))
     return rng.normal(size=(size, n)) + (x - x.mean()) / x.std()

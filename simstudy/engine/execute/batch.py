@@ -136,7 +136,16 @@ class BatchRun:
             self.computed_until = reps.stop
             made = range(wanted.start, self._reached())
             if self.scenario.truth is not None and made:
-                self.true_values.append(truths.many(made))
+                self._keep_truths(truths, made)
+
+    def _keep_truths(self, truths: Truths, made: range) -> None:
+        """Fits do not count without their true values."""
+        try:
+            self.true_values.append(truths.many(made))
+        except BaseException:
+            for fitter in self.fitters:
+                fitter.next_rep = min(fitter.next_rep, made.start)
+            raise
 
     def _reached(self) -> int:
         """The end of the replications in which any fit has been made."""

@@ -227,7 +227,7 @@ class DataSets:
                     arguments[name] = stacks.stack([result.value for result in results])
                 else:
                     parts = [stacks.take(result.value, within(result.reps, reps)) for result in results]
-                    arguments[name] = parts[0] if len(parts) == 1 else stacks.stack(parts, are_stacked=True)
+                    arguments[name] = parts[0] if len(parts) == 1 else stacks.joined(parts, len(reps))
             except stacks.NotStacked as error:
                 problem = Malformed(
                     f"its results cannot be stacked for {bound.who}, which is vectorised: {error}"
@@ -284,7 +284,7 @@ class DataSets:
         dgp, reps = self.scenario.dgp, self.reps
         try:
             drawn, position = self._draw(len(reps))
-            self.first_position = position
+            self.first_position = position and position[0]
             data = checked_stack(drawn, len(reps))
             if warning := self.caller.warnings.take():
                 self.draw_warnings = dict.fromkeys(reps, f"in the DGP: {warning}{in_a_block(reps)}")

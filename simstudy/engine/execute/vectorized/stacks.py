@@ -13,6 +13,7 @@ from simstudy.study.functions.copies import private_copy
 
 # These may stand beside the arrays, and then hold for every replication.
 _CONSTANTS = (type(None), bool, int, float, complex, str, np.generic)
+_NUMBERS = (int, float, complex, np.number, np.bool_)
 _SHARED = (type(None), ModuleType, FunctionType, np.dtype)
 _FORMS = "an array, or a tuple, dict or dataclass of arrays"
 
@@ -91,6 +92,9 @@ def checked(value: Any, rows: int) -> Any:
         return array
 
     value = mapped(check, value)
+    if rows == 1 and not any(isinstance(leaf, np.ndarray) for leaf in leaves(value)):
+        # R cannot tell a vector of one entry from a number, and SciPy drops an axis of that length.
+        value = mapped(lambda leaf: np.array([leaf]) if isinstance(leaf, _NUMBERS) else leaf, value)
     if not any(isinstance(leaf, np.ndarray) for leaf in leaves(value)):
         if rows == 1:  # R has no other form for a vector of one entry
             return mapped(lambda leaf: np.array([leaf]) if isinstance(leaf, np.generic) else leaf, value)
@@ -123,6 +127,9 @@ def stack(values: Sequence[Any], are_stacked: bool = False) -> Any:
             raise NotStacked("they do not all have the same parts")
         columns = {key: [other[key] for other in others if other is not None] for key in parts}
         return _with_parts(first, {key: stack(column, are_stacked) for key, column in columns.items()})
+    if are_stacked and any(isinstance(value, np.ndarray) for value in values):
+        values = [np.array([x]) if isinstance(x, _NUMBERS) else x for x in values]  # those of one replication
+        first = values[0]
     if isinstance(first, (*_SHARED, str)) or (are_stacked and isinstance(first, _CONSTANTS)):
         if all(type(value) is type(first) and value == first for value in values):
             return first
@@ -140,6 +147,11 @@ def stack(values: Sequence[Any], are_stacked: bool = False) -> Any:
     except ValueError:
         shapes = list(dict.fromkeys(getattr(value, "shape", None) or len(value) for value in values))
         raise NotStacked(f"their shapes differ: {', '.join(map(str, shapes[:3]))}") from None
+
+
+def joined(parts: Sequence[Any], rows: int) -> Any:
+    """Stacked values as one, which must then have ``rows`` entries."""
+    return checked(stack(parts, are_stacked=True), rows)
 
 
 def size_in_bytes(value: Any) -> int:
