@@ -1,6 +1,6 @@
 """Check many random studies against a plain loop: python -m scripts.cross_features FIRST LAST [BACKEND]
 
-The tests take the first few seeds. Every fourth study is partly in R, if that is installed. Each seed that
+The tests take a few fixed seeds. Every fourth study is partly in R, if that is installed. Each seed that
 fails is printed with its history.
 """
 

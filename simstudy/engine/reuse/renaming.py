@@ -37,13 +37,13 @@ class Renaming:
         entry = self._plan.workload.manifest.estimators[estimator]
         points, found = {point.id for grid in entry.grids for point in grid}, NewNames({}, {})
         has_same_code = version.code == entry.code
-        if has_same_code and version.estimator != estimator:
-            found.points.update((point, point) for point in points)
         if self._noted.get(version):
             present = {unnamed: name for name, unnamed in self._unnamed(estimator).items()}
             for old, unnamed in self._noted[version].items():
-                if unnamed in present and not (has_same_code and old in points):
+                if unnamed in present and not (has_same_code and (old in points or old == present[unnamed])):
                     (found.points if present[unnamed] in points else found.losses)[old] = present[unnamed]
+        if has_same_code and (version.estimator != estimator or found.losses):
+            found.points.update((point, point) for point in points)
         return found
 
     def note(self, manifest: Manifest) -> None:
