@@ -75,7 +75,8 @@ def with_files_found(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     def with_r_files_found(node: Any) -> Any:
         if not isinstance(node, dict):
             return node
-        is_r_function = str(node.get("r")).endswith((".R", ".r")) or ("r" in node and "function" in node)
+        # A file that extends another may change the R file alone. But r may also be the name of an estimator.
+        is_r_function = "r" in node and ("function" in node or Path(str(found(node["r"]))).is_file())
         inner = {
             key: value if key in _HOLD_VALUES else with_r_files_found(value) for key, value in node.items()
         }

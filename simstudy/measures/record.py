@@ -17,6 +17,8 @@ class Measure:
         In grids and requests, and in tables and figures.
     formula
         Computes it in many cells at once. None for a variable that is made in another way.
+    meaning
+        Defines it in a report.
     needs
         The formula is used only where the fits have one of these arrays.
     out_of
@@ -51,6 +53,7 @@ class Measure:
     label: str
     formula: Formula | None = None
     _: KW_ONLY
+    meaning: str = ""
     needs: tuple[str, ...] = ("estimate",)
     out_of: str = "n_ok"
     ideal: float | Callable[[float], float] | None = None

@@ -105,3 +105,9 @@ def test_hydras_flags_say_what_to_use(cli, capsys, flag, advice):
     with pytest.raises(SystemExit):
         cli("run", flag, "study.yaml")
     assert advice in capsys.readouterr().err
+
+
+def test_an_estimator_may_be_called_r(project):
+    project.write("model.py", "def draw(rng):\n    return 0\n\ndef r(data):\n    return 1\n")
+    project.write("study.yaml", "dgp: model.draw\nestimators: {r: model.r}\n")
+    assert ss.load_study("study.yaml").variants == ["r"]

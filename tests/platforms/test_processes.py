@@ -57,7 +57,7 @@ def test_a_time_limit_never_strikes_after_its_block():
 
 WORKER = """
 import ctypes, os, sys
-from simstudy.engine.process import lifetime
+from simstudy.system import lifetime
 system = sys.platform
 sys.platform = sys.argv[1]
 lifetime.end_with(int(sys.argv[2]))

@@ -48,6 +48,8 @@ def test_only_the_exposed_side_of_a_heavy_tailed_cell_is_inconclusive():
         (claim(0.2, "model_se", "mean", "normal"), "differs"),
         (claim(0.95, "efficiency", "median", "normal"), "differs"),
         (claim(6 / 80, "mse", "mean", "t3"), "inconclusive"),
+        (claim(300 / 80, "mse", "mean", "t3"), "differs"),
+        (claim(50, "bias", "mean", "t3", n=10), "differs"),
         (claim(6 / 80, "mse", "shrunk", "t3"), "inconclusive"),  # without SEs, and at its best tuning
         (claim(0.4, "model_se", "mean", "t3"), "inconclusive"),
         (claim(4.0, "efficiency", "median", "t3"), "inconclusive"),

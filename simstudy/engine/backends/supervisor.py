@@ -23,7 +23,7 @@ from simstudy.engine.process.marker import MARKER_BYTES, Position, marker_in
 from simstudy.engine.work import Batch, Fault, Outcome, Task
 from simstudy.store.chunk import CRASH, TIMEOUT
 from simstudy.study.errors import StudyError
-from simstudy.study.threads import ONE_THREAD
+from simstudy.system.threads import ONE_THREAD
 
 # Frees the processes on a cluster that outlives a killed driver.
 _IDLE_SECONDS = 120

@@ -10,12 +10,12 @@ from typing import Any
 
 from simstudy.engine.backends.shipping import Shipment, unpack_study
 from simstudy.engine.execute.runner import Runner
-from simstudy.engine.process.lifetime import end_with
 from simstudy.engine.process.marker import RESTARTS, marker_in
 from simstudy.engine.work import Outcome, Task
 from simstudy.study.errors import StudyError
 from simstudy.study.notices import user_traceback
 from simstudy.study.r.script import Script
+from simstudy.system.lifetime import end_with
 
 _state: dict[str, Any] = {}
 

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from simstudy.engine.process.accelerate import one_accelerate_thread
 from simstudy.engine.process.settings import Settings
 from simstudy.study.seeds import GENERATOR_TYPES, GLOBAL_GENERATORS, HashedSeed
-from simstudy.study.threads import ONE_THREAD
+from simstudy.system.threads import ONE_THREAD
 
 
 class GlobalState:

@@ -1,1 +1,1 @@
-"""What belongs to a process: its settings, setup, clocks and lifetime, and its supervisor's marker."""
+"""What belongs to a process: its settings, setup and clocks, and its supervisor's marker."""

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import signal
 import time
 from collections import deque
@@ -13,12 +14,11 @@ from pathlib import Path
 from joblib.externals.loky import ProcessPoolExecutor, cpu_count
 
 from simstudy.report.figures.drawing import drawing_settings, images_of
+from simstudy.system.lifetime import end_with
 
 Images = dict[str, bytes]
 # A process takes about as long to start as this many figures take to draw.
 _FIGURES_A_START = 2
-# Another process would otherwise wait for ever if this one were killed.
-_IDLE_SECONDS = 5
 
 
 def images_of_all(scripts: Mapping[Path, str]) -> dict[Path, Images | Exception]:
@@ -62,7 +62,7 @@ def _images_or_error(script: str, path: Path) -> Images | Exception:
 
 
 def _start(processes: ExitStack) -> tuple[ProcessPoolExecutor, Future[str]]:
-    process = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env={"MPLBACKEND": "agg"})
+    process = ProcessPoolExecutor(1, initializer=end_with, initargs=(os.getpid(),), env={"MPLBACKEND": "agg"})
     processes.callback(process.shutdown, kill_workers=True)
     its_settings = process.submit(_get_ready)
     while not (its_settings.running() or its_settings.done()):  # loky cannot shut down cleanly before this

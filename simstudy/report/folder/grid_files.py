@@ -46,7 +46,8 @@ def summary_csv(summary: xr.Dataset) -> bytes:
             else:
                 fields.append(field)
                 varying.append(values)
-        # One formatting call for all the rows. The keys come last, as they are users' text.
+        # Two formatting calls fill all the rows. The first puts in the numbers, and NaN is then made blank.
+        # Only after that does the second put in the keys, which are users' text and may hold a % or a nan.
         lines = (",".join([*fields, *seed.values()]) + "\n") * count
         lines = (lines % _by_rows(varying)).replace("nan", "")
         file.write((lines % _by_rows([_at(key, rows) for key in keys.values()])).encode())

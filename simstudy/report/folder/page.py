@@ -24,29 +24,6 @@ from simstudy.study.privacy import publishable
 _MOST_LISTED = 30
 _MOST_PROBLEMS = 50
 _BETWEEN_TAGS = re.compile(r"(?<=>)[^<]+")
-_MEANINGS = {
-    "mean_estimate": "the mean of the estimates",
-    "bias": "the mean of estimate less truth",
-    "relative_bias": "the mean of estimate less truth, over the truth",
-    "median_bias": "the median of estimate less truth",
-    "empirical_se": "the standard deviation of the estimates",
-    "mse": "the mean squared error",
-    "rmse": "the root of the mean squared error",
-    "mse_crossfit": "the mean squared error at a tuning that was chosen on other replications",
-    "median_abs_error": "the median distance of the estimate from the truth",
-    "model_se": "the root mean square of the reported standard errors",
-    "se_ratio": "the root mean square of the reported standard errors, over the SD of the estimates",
-    "coverage": "the share of intervals that hold the truth",
-    "bias_eliminated_coverage": "the share of intervals that hold the mean of the estimates",
-    "miss_below": "the share of intervals that lie wholly below the truth",
-    "miss_above": "the share of intervals that lie wholly above the truth",
-    "interval_width": "the mean width of the intervals",
-    "rejection_rate": "the share with p at most α or, without p, whose interval excludes the null value",
-    "adjusted_power": "the share that reject at the critical value whose size in the null scenario is α",
-    "efficiency": "the reference's MSE over the method's own; above 1 is better",
-    "relative_precision": "the reference's variance over the method's own; above 1 is better",
-    "seconds": "the mean CPU time of a fit, whether or not it succeeded",
-}
 
 
 class Drawn(NamedTuple):
@@ -122,13 +99,9 @@ def _embedded(figure: Drawn) -> dict[str, Any]:
 
 def _definitions(grids: Grids, shown: Sequence[str]) -> dict[str, str]:
     """Of the measures and losses that the page shows, by their labels."""
-    manifest = grids.manifest
-    meanings = dict.fromkeys(manifest.losses, "the mean of this loss") | _MEANINGS
-    meanings |= dict.fromkeys(manifest.measures, "a measure that the study defines")
-    meanings |= {
-        name: "the mean of what the fits report by this name" for name in shown if name.startswith("info_")
-    }
-    return {grids.measure(name).label: text for name, text in meanings.items() if name in shown}
+    losses = {name: "the mean of this loss" for name in grids.manifest.losses if name in shown}
+    records = [grids.measure(name) for name in dict.fromkeys(shown) if name not in losses]
+    return losses | {record.label: record.meaning for record in records if record.meaning}
 
 
 def _estimands(grids: Grids) -> dict[str, str]:

@@ -24,11 +24,17 @@ _LIMIT_OF_SES = 0.6
 # A Monte Carlo error that comes from no more replications than this says nothing in either direction.
 _FEW = 5
 _SMALLEST_SAMPLE = 5
+# Another run's most extreme replication is taken to be at most as far out as one in this many runs would be,
+# and is allowed to be at least that many times as far out as ours.
+_RUNS, _LEAST_REACH = 1000, 100
 
 
 class _Kurtosis(NamedTuple):
+    """``reach`` is how far one extreme replication could move the measure, in a run of this size."""
+
     value: float
     reps: int
+    reach: float
 
     @property
     def over_limit(self) -> float:
@@ -67,16 +73,21 @@ class Tails:
         self._contrasts = cache(self.contrasts_of)
         self._kurtosis = cache(self._kurtosis_of)
 
-    def are_heavy(self, measure: Measure, cell: CellKey, family: Sequence[CellKey], upwards: bool) -> bool:
-        """Whether a few extreme replications could put another run's value far above, or below, this cell's.
+    def could_explain(
+        self, gap: float, measure: Measure, cell: CellKey, family: Sequence[CellKey], their_reps: float
+    ) -> bool:
+        """Whether a few extreme replications could put another run's value ``gap`` above this cell's.
 
         ``family`` has the cell, and its like at other sample sizes.
         """
         if not measure.spoiled_by or measure.is_share:  # a few replications cannot move a median or a share
             return False
         name = measure.name if measure.formula else "mse"  # the cross-fitted MSE has no formula of its own
-        if (own := self._kurtosis(name, cell)) and own.is_from_a_few:
+        own, upwards = self._kurtosis(name, cell), gap > 0
+        if own and own.is_from_a_few:
             return True
+        if own and abs(gap) > own.reach * max(1, own.reps / their_reps):
+            return False
         if measure.is_size and not upwards:  # an extreme replication of theirs can only raise a size
             return False
         if self._over_limit(name, family) > 1:
@@ -107,4 +118,12 @@ class Tails:
         if not len(sizes) or np.count_nonzero(sizes == sizes.max()) > 1:
             return None  # an extreme that recurs is a bound, as that of a loss that is 0 or 1
         squares = (sizes / sizes.max()) ** 2
-        return _Kurtosis(np.mean(squares**2) / np.mean(squares) ** 2, len(sizes))
+        return _Kurtosis(np.mean(squares**2) / np.mean(squares) ** 2, len(sizes), _reach(sizes))
+
+
+def _reach(sizes: np.ndarray) -> float:
+    """Extrapolates the largest ``sizes`` as a power law, whose exponent is Hill's estimate."""
+    largest = np.sort(sizes)[-int(len(sizes) ** 0.5) - 1 :]
+    exponent = np.mean(np.log(largest[1:] / largest[0])) if len(largest) > 1 else 0
+    with np.errstate(over="ignore"):
+        return float(largest[-1] * max(_LEAST_REACH, np.float64(_RUNS) ** exponent))

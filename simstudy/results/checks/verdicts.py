@@ -285,11 +285,12 @@ class _CellFinder:
         for member in map(self._position, self._families[self.scenario_at[position]]):
             if variant := grid.variables["variant"].values[(*member, *place)] if is_at_best else method:
                 family[member] = CellKey(member, str(variant), estimand)
-        return self.tails_for(reference, claim.level).are_heavy(
+        return self.tails_for(reference, claim.level).could_explain(
+            claim.value - verdict.ours,
             record_of(self.manifest, claim.measure),
             family[position],
             list(family.values()),
-            upwards=claim.value > verdict.ours,
+            their_reps=claim.reps if isinstance(claim.reps, int) else math.inf,
         )
 
     @cached_property

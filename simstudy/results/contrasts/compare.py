@@ -69,7 +69,7 @@ def _matched_by_alternatives(axes: Axes, a: _Side, b: _Side) -> list[_Side]:
     of_a: dict[str | None, np.ndarray] = {}
     of_b: dict[str | None, np.ndarray] = {}
     for (choice_a, own_a), (choice_b, own_b) in itertools.product(_choices(axes, a), _choices(axes, b)):
-        if choice_a | choice_b == choice_b | choice_a:
+        if all(choice_a[step] == choice_b[step] for step in choice_a.keys() & choice_b.keys()):
             label = describe(choice_a | choice_b) or None
             of_a[label], of_b[label] = own_a, own_b
     return [replace(a, variants=of_a), replace(b, variants=of_b)]

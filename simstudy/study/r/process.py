@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from simstudy.study.errors import StudyError
 from simstudy.study.r.reading import python_value, read_message
 from simstudy.study.r.writing import HEADER, Writer, list_of
-from simstudy.study.threads import ONE_THREAD
+from simstudy.system.threads import ONE_THREAD
 
 _HERE = Path(__file__).parent
 # Ends R and all that R has started, once its input has a byte or has closed. So even a hung fit cannot

@@ -1,0 +1,1 @@
+"""What the processes that simstudy starts need from the operating system."""
