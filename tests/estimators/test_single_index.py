@@ -163,6 +163,16 @@ def test_bic_goes_past_its_usual_range_for_a_link_that_needs_it():
     assert fit.scale == pytest.approx(0.05, rel=0.4)
 
 
+@pytest.mark.parametrize("sigma", [1e-4, 0.02, 0.5])
+def test_a_large_sample_gets_the_right_scale_and_knots_however_faint_the_noise(sigma):
+    rng = np.random.default_rng(9)
+    X = designs.correlated(rng, 5000, 5, 0.3)
+    y, *_ = designs.ridges(X, [1, -1, 2, 0, 1], [np.square], sigma * rng.normal(size=5000))
+    fit = fit_single_index(y, X)
+    assert fit.scale == pytest.approx(sigma, rel=0.06)
+    assert fit.n_knots == 0
+
+
 def test_a_shared_search_gives_the_same_bits(bump):
     search = single_index_search(bump.y, bump.X)
     for settings in [{"n_knots": 8}, {"loss": "bisquare"}, {"n_knots": 0}]:

@@ -18,7 +18,6 @@ intrinsic: Any = extending.intrinsic  # its stubs count the typing context among
 # A kernel with these options may reorder a sum, and so vectorise it. Infinity and NaN keep their meaning.
 VECTORISED: dict[str, Any] = {"fastmath": {"reassoc", "contract"}}
 BLOCK = 544  # rows at a time, so that temporaries stay in the cache; a power of 2 would crowd its sets
-CACHED_NUMBERS = 15_000  # the size of a temporary that BLAS fills
 
 
 @intrinsic
@@ -102,12 +101,25 @@ def weighted_gram(rows: Array, weights: Array) -> Array:
     return gram
 
 
-def cache_sized_slices(rows: Array) -> list[slice]:
-    """Slices of the columns. Getting memory for a product with all of them takes longer than the product."""
-    size = max(CACHED_NUMBERS // len(rows), BLOCK)
-    return [slice(start, start + size) for start in range(0, rows.shape[1], size)]
+@kernel
+def product_with_part(matrix: Array, rows: Array, start: int) -> Array:
+    """matrix @ rows[:, start : start + BLOCK].
+
+    Getting the memory for a product with all the columns would take longer than the product.
+    """
+    part = np.empty((len(rows), min(BLOCK, rows.shape[1] - start)))
+    for j in range(len(rows)):
+        row = rows[j][start:]
+        for i in range(part.shape[1]):
+            part[j, i] = row[i]
+    return np.dot(matrix, part)
 
 
+@kernel
 def multiply_in_place(matrix: Array, rows: Array) -> None:
-    for part in cache_sized_slices(rows):
-        rows[:, part] = matrix @ rows[:, part]
+    for start in range(0, rows.shape[1], BLOCK):
+        product = product_with_part(matrix, rows, start)
+        for j in range(len(rows)):
+            row = rows[j][start:]
+            for i in range(product.shape[1]):
+                row[i] = product[j, i]

@@ -16,7 +16,6 @@ from simstudy.estimators._index_search.descent import (
     least_squares,
 )
 from simstudy.estimators._index_search.products import (
-    CACHED_NUMBERS,
     VECTORISED,
     add_outer,
     dot,
@@ -32,6 +31,7 @@ from simstudy.estimators._numerics.splines import clamped_basis
 _KNOTS = np.array([-2.2, -1.4, -1.0, -0.6, -0.2, 0.2, 0.6, 1.0, 1.4, 2.2])
 _BINS, _BIN_WIDTH = 12, 0.4
 _SAME_COSINE = 0.95
+_CACHED_NUMBERS = 15_000  # the size of a temporary that stays in the cache
 _SEED = 20140  # private, so that a fit neither reads nor moves the user's random state
 
 
@@ -59,7 +59,7 @@ def whiten(X: Array) -> tuple[Array, Array, float]:
     # The symmetric root keeps each row of Z near its own column of X. The floor is for a subsample,
     # in which columns can be collinear.
     W = (axes / np.sqrt(np.maximum(variances, 1e-14))) @ axes.T / spread[:, None]
-    multiply_in_place(W.T, centred)
+    multiply_in_place(W.T.copy(), centred)
     return centred, W, variances[0]
 
 
@@ -189,7 +189,7 @@ def _best_distinct(directions: Array, scores: Array, count: int, same_cosine: fl
 def _explained_by_histogram(Z: Array, v: Array, candidates: Array) -> Array:
     """For each candidate, the sum of squares that v's means in bins of the index explain."""
     explained, bins, sums = np.zeros(len(candidates)), np.empty(len(v), np.uint32), np.empty((_BINS, 2))
-    at_once, indexes = max(CACHED_NUMBERS // len(v), 1), np.empty((0, 0))
+    at_once, indexes = max(_CACHED_NUMBERS // len(v), 1), np.empty((0, 0))
     for j in range(len(candidates)):
         if j % at_once == 0:
             indexes = np.dot(candidates[j : j + at_once], Z)

@@ -12,6 +12,7 @@ curve changes as a turns. For a straight line this is the F test of a linear reg
 """
 
 import math
+from functools import cache
 
 from scipy.special import betainc
 
@@ -68,5 +69,6 @@ def _tube_probability(response: Array, curve: Array, *, roughness: float, k: int
     return math.exp(min(log_volume - _log_area(m) + math.log(tail), 0.0))
 
 
+@cache
 def _log_area(dimension: int) -> float:
     return math.log(2) + (dimension + 1) / 2 * math.log(math.pi) - math.lgamma((dimension + 1) / 2)

@@ -15,10 +15,11 @@ from simstudy.estimators._index_search.descent import (
     loss_terms,
 )
 from simstudy.estimators._index_search.products import (
+    BLOCK,
     VECTORISED,
-    cache_sized_slices,
     dot,
     multiply_in_place,
+    product_with_part,
     weighted_gram,
 )
 from simstudy.estimators._index_search.spline_sums import (
@@ -31,7 +32,7 @@ from simstudy.estimators._index_search.spline_sums import (
 )
 from simstudy.estimators._interface.fits import COV_TYPES
 from simstudy.estimators._interface.inputs import Array
-from simstudy.estimators._numerics.cholesky import forward_solve, solve
+from simstudy.estimators._numerics.cholesky import factorise, forward_solve, solve
 from simstudy.estimators._numerics.jit import kernel
 from simstudy.estimators._numerics.splines import Location, clamped_basis, locate
 from simstudy.estimators.single_index.pilot import n_parameters
@@ -90,44 +91,90 @@ def direction_covariances(
     the rows, wherever the errors' spread depends on x. The comments below explain its corrections for small
     samples.
     """
-    d, a, is_quantile = len(Z), fit.direction, loss[0] == QUANTILE
+    d, a = len(Z), fit.direction
     count = n_parameters(fit.knots, d)
     score = scores(y, fit.fitted, loss, count)
     location, basis = locate(a @ Z, fit.knots), clamped_basis(fit.knots, 3)
     V, leverage, slope_noise = _efficient_rows(Z, a, location, basis, fit.coefficients, score.psi)
-    along = a[:, None] * a
-    across, filler = np.eye(d) - along, fit.steepness * along  # the filler stands in V's null space
-    values, axes = np.linalg.eigh(weighted_gram(V, np.ones(len(y))) + filler)
-    if not values[0] > _SINGULAR * fit.steepness:
+    inverse, least_information = _invert_information(V, a, fit.steepness, leverage)
+    if not least_information > _SINGULAR * fit.steepness:
         return {kind: np.full((d, d), np.nan) for kind in COV_TYPES}, np.full(d, np.nan)
-    inverse_root = across @ axes / np.sqrt(values)
-    model = score.variance / score.curvature**2 * (inverse_root @ inverse_root.T)
+    model = score.variance / score.curvature**2 * inverse
 
-    for part in cache_sized_slices(V):
-        orthonormal = inverse_root.T @ V[:, part]
-        leverage[part] += np.einsum("ki,ki->i", orthonormal, orthonormal)
-    row_curvatures = _row_curvatures(score, leverage, count, is_quantile=is_quantile)
+    is_quantile = loss[0] == QUANTILE
+    row_curvatures = _row_curvatures(score.derivative, leverage, count, is_quantile)
+    squares, corrected = _squared_scores(score.psi, score.variance, leverage, is_quantile)
     _remove_spline(V, location, basis, row_curvatures)
-    inverse = across @ np.linalg.inv(weighted_gram(V, row_curvatures) + filler) @ across
     # Noise in the link's slope adds about N to A, where it would pass for information. To first order,
     # A^-1 (A + N) A^-1 takes it out again. N counts twice, because the direction and the knots were chosen to
     # suit the same noise: simulations with weak signals or many knots then cover as they should.
-    bread = inverse + inverse @ (2 / score.curvature * slope_noise) @ inverse
-    squares, corrected = _squared_scores(score.psi, score.variance, leverage, is_quantile)
-    sandwich = bread @ weighted_gram(V, corrected) @ bread.T
+    bread, sandwich = _sandwich(
+        V, a, fit.steepness, row_curvatures, corrected, 2 / score.curvature * slope_noise
+    )
     multiply_in_place(to_slopes @ bread, V)
     return {"sandwich": sandwich, "model": model}, _degrees_of_freedom(V, squares, row_curvatures)
 
 
-def _row_curvatures(score: Scores, leverage: Array, n_parameters: int, *, is_quantile: bool) -> Array:
+@kernel
+def _add_along(matrix: Array, a: Array, size: float) -> Array:
+    """Add size a a' to the matrix. V has no part along a, so its products need one before an inversion."""
+    for j in range(len(a)):
+        for k in range(len(a)):
+            matrix[j, k] += size * a[j] * a[k]
+    return matrix
+
+
+@kernel(**VECTORISED)
+def _invert_information(V: Array, a: Array, size: float, leverage: Array) -> tuple[Array, float]:
+    """(V'V)^-1 across a, and the least pivot of V'V. Each row's leverage in V is added to ``leverage``."""
+    d, n = V.shape
+    lower, least_pivot = _add_along(weighted_gram(V, np.ones(n)), a, size), math.inf
+    factorise(lower)
+    for j in range(d):
+        least_pivot = min(least_pivot, lower[j, j] * lower[j, j] if lower[j, j] < math.inf else 0.0)
+    inverse_root = _add_along(np.eye(d), a, -1.0)
+    forward_solve(lower, inverse_root)
+    to_orthonormal = inverse_root.T.copy()
+    for start in range(0, n, BLOCK):
+        orthonormal, own = product_with_part(to_orthonormal, V, start), leverage[start:]
+        for j in range(d):
+            for i in range(orthonormal.shape[1]):
+                own[i] += orthonormal[j, i] * orthonormal[j, i]
+    return np.dot(inverse_root, to_orthonormal), least_pivot
+
+
+@kernel
+def _sandwich(
+    V: Array, a: Array, size: float, row_curvatures: Array, squares: Array, noise: Array
+) -> tuple[Array, Array]:
+    """The bread A^-1 + A^-1 noise A^-1, with A^-1 taken across a; and the sandwich that it makes."""
+    across = _add_along(np.eye(len(a)), a, -1.0)
+    inverse = np.linalg.inv(_add_along(weighted_gram(V, row_curvatures), a, size)).copy()
+    inverse = np.dot(across, np.dot(inverse, across))
+    bread = np.dot(inverse, np.dot(noise, inverse))
+    for j in range(len(a)):
+        for k in range(len(a)):
+            bread[j, k] += inverse[j, k]
+    return bread, np.dot(bread, np.dot(weighted_gram(V, squares), bread))
+
+
+@kernel(**VECTORISED)
+def _row_curvatures(derivative: Array, leverage: Array, n_parameters: int, is_quantile: bool) -> Array:
     """Each row's psi', steadied for use in A."""
-    derivative = score.derivative
-    if is_quantile:  # rows of high leverage are the likeliest to be interpolated, and so left out of psi'
-        free = 1 - np.minimum(leverage, _MOST_LEVERAGE)
-        derivative = derivative * free.mean() / (free * free)
+    n = len(derivative)
+    n_positive, mean, mean_leverage = 0, 0.0, 0.0
+    for i in range(n):
+        n_positive += derivative[i] > 0
+        mean += derivative[i] / n
+        mean_leverage += min(leverage[i], _MOST_LEVERAGE) / n
     # Where few rows have psi' > 0, A is noisy. So psi' is drawn to its mean, as if by some more rows.
-    pull = _STEADYING_ROWS * n_parameters / max(int(np.count_nonzero(derivative > 0)), 1)
-    return (derivative + pull * score.curvature) / (1 + pull)
+    pull, steadied = _STEADYING_ROWS * n_parameters / max(n_positive, 1), np.empty(n)
+    for i in range(n):
+        # A quantile fit is likeliest to pass through rows of high leverage, which leaves them out of psi'.
+        free = 1 - min(leverage[i], _MOST_LEVERAGE)
+        factor = (1 - mean_leverage) / (free * free) if is_quantile else 1.0
+        steadied[i] = (factor * derivative[i] + pull * mean) / (1 + pull)
+    return steadied
 
 
 @kernel(**VECTORISED)
@@ -200,9 +247,7 @@ def _efficient_rows(
         entry = a[j]
         for i in range(n):
             V[j, i] = slopes[i] * (Z[j, i] - u[i] * entry)
-    lower, inverse = _remove_spline(V, location, basis, np.ones(n)), np.zeros((size, size))
-    for k in range(size):
-        inverse[k, k] = 1.0
+    lower, inverse = _remove_spline(V, location, basis, np.ones(n)), np.eye(size)
     solve(lower, inverse)
 
     M, slope_noise = project(location, derivative_basis(basis), psi, Z), np.empty((d, d))

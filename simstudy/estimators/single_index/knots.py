@@ -20,6 +20,7 @@ from simstudy.estimators.single_index.pilot import MANY_ROWS, ROUGH, Pilot, medi
 
 _CLEAR_GAIN = 12  # in twice the log-likelihood, for each parameter. Noise gives 2 to 3
 _MARGIN = 80  # over the root of n: by how much an estimate of the criterion may be too high
+_RIDGE_ERROR = 1e-8  # of an estimate, as a share of the signal. It matters only in data with next to no noise
 _NEAR = 0.2  # by how much the criterion of a fit that starts near its minimum may be too high
 
 
@@ -64,17 +65,17 @@ def choose_knots(
     # estimate is trusted, and no fit starts from it. Otherwise estimates are doubted by the largest error
     # found in one so far.
     flat_objective = loss_terms(y, np.full(n, median(reference.fitted)), rho)[0]
-    is_clear = weight * (flat_objective - reference.objective) > _CLEAR_GAIN * n_parameters(
-        reference.knots, d
-    )
-    largest_error = 0.0 if is_clear else math.inf
+    gain = weight * (flat_objective - reference.objective)
+    is_clear = gain > _CLEAR_GAIN * n_parameters(reference.knots, d)
+    largest_error = _RIDGE_ERROR * reference_explained if is_clear else math.inf
     start = (reference.direction, working, _NEAR) if is_clear else from_pilot
 
     estimates: dict[int, tuple[float, float]] = {}
     ends = {pilot.n_knots: (reference.direction, reference.fitted)}
     known = {pilot.n_knots: criterion(reference.objective, reference.knots, reference.steepness)}
     # Among many rows, a change of knots that gains little hardly moves the direction, so its estimate holds.
-    least_trusted = known[pilot.n_knots] - math.sqrt(n) if is_clear and n >= MANY_ROWS else math.inf
+    trusts_estimates = n >= MANY_ROWS and largest_error < 1
+    least_trusted = known[pilot.n_knots] - math.sqrt(n) if trusts_estimates else math.inf
     most = min(4 * pilot.n_knots, most_knots(n, d))
     for last in range(min(2 * pilot.n_knots, most), most + 1):
         estimates |= {J: estimate(J) for J in range(len(estimates), last + 1)}
@@ -86,10 +87,8 @@ def choose_knots(
                 known[J], ends[J] = value, (reference.direction, working)
                 continue
             fit = rough_fit(J, *start)
-            known[J], ends[J] = (
-                criterion(fit.objective, fit.knots, fit.steepness),
-                (fit.direction, fit.fitted),
-            )
+            known[J] = criterion(fit.objective, fit.knots, fit.steepness)
+            ends[J] = fit.direction, fit.fitted
             largest_error = max(largest_error, abs(known[J] - value))
         best = min(known, key=known.__getitem__)
         if best < last - 1:

@@ -14,6 +14,7 @@ ROUGH = 0.05  # the tolerance of a fit that only starts another or enters BIC, i
 _MEDIAN_LOSS: Loss = (QUANTILE, 0.1, 0.5)
 _SMALLEST_SCALE = 1e-6  # as a share of y's, for data without noise
 _FAR = 1e6
+_MOST_REFITS = 6
 _MAD_TO_SD = 1.4826  # under a normal law
 MANY_ROWS = 2000
 
@@ -60,10 +61,12 @@ def fit_pilot(Z: Array, y: Array, direction: Array) -> Pilot:
         pilot = refit(refit(refit(flat, usual, hold=True), usual), usual)
     else:
         # Among many rows, outliers of a bounded size cannot bend a spline. So y itself is a safe start.
-        pilot = refit(flat._replace(fitted=y.clip(-3 * spread, 3 * spread)), usual)
-        # That fit placed its knots along the old direction, and smoothed the loss on the scale of y.
-        if pilot.direction @ direction < 0.999 or pilot.scale < spread / 4:
-            pilot = refit(pilot, usual)
+        pilot = flat._replace(fitted=y.clip(-3 * spread, 3 * spread))
+        for _ in range(_MOST_REFITS):
+            # A fit places its knots along the old direction, and smooths the loss on the old scale.
+            old, pilot = pilot, refit(pilot, usual)
+            if pilot.direction @ old.direction > 0.999 and pilot.scale > old.scale / 4:
+                break
 
     # Too stiff a pilot would pass its misfit off as noise, and BIC would then choose too few knots.
     richer = pilot
