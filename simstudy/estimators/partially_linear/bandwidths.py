@@ -267,9 +267,8 @@ class _KernelScores:
 
     def best(self, candidates: Array) -> tuple[Array, float]:
         """The best row of bandwidths, and its share of the degrees of freedom."""
-        keys = [
-            row.tobytes() for row in np.log(candidates).round(9)
-        ]  # a step and its reverse may round apart
+        # Rounded, since a step and its reverse need not lead back to the same float.
+        keys = [row.tobytes() for row in np.log(candidates).round(9)]
         if new := [k for k, key in enumerate(keys) if key not in self._known]:
             self._known.update(zip([keys[k] for k in new], self._score(candidates[new]), strict=True))
         k = _least(np.array([self._known[key][0] for key in keys]))
@@ -279,9 +278,7 @@ class _KernelScores:
         sample, n_scored = self._sample, self._columns.shape[1]
         smooths, weights = self._smoother.smooth(sample.columns, candidates, self._points, n_scored)
         df_share = (1 / weights).sum(axis=1) / n_scored
-        left = least_squares(
-            sample, np.subtract(self._columns, smooths, out=smooths), df_share, {}
-        ).residualised
+        left = least_squares(sample, self._columns - smooths, df_share, {}).residualised
         criteria = _criteria(np.einsum("kci,kci->kc", left, left), df_share, df_share <= _DF_BUDGET)
         return zip(criteria.tolist(), df_share.tolist(), strict=True)
 

@@ -106,18 +106,8 @@ def _beta_binomial(sample: Sample, mechanism: Mechanism) -> Law:
             m = trials[start:stop]
             table = tabulate(eta[start:stop], m, zeros[start:stop], m, constants, log_factorials)
             first_columns[start:stop] = (m + 1).cumsum() - (m + 1)
-            part, lowest = missing_rows(
-                start,
-                first_columns[:stop],
-                u,
-                alpha,
-                sample.centre,
-                sample.known,
-                constants,
-                table,
-                scores,
-                curvatures,
-            )
+            shared = (u, alpha, sample.centre, sample.known, constants, table, scores, curvatures)
+            part, lowest = missing_rows(start, first_columns[:stop], *shared)
             llf, least = llf + part, min(least, lowest)
         return llf, least
 
