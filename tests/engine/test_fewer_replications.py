@@ -257,3 +257,16 @@ def test_vectorised_streams_under_common_numbers_do_not_depend_on_the_order_of_w
     assert (values == values[0]).all() and values[3, 25] == ss.replay(
         study, "noisy", rep=25, n=5, delta=3
     ).returned
+
+
+def test_binomial_counts_with_a_probability_each_follow_their_law_and_rise_with_it():
+    trials, chances = np.array([0, 1, 1, 1, 7, 60, 5]), np.array([0.3, 0, 0.49, 0.98, 0.49, 0.9, 0.1])
+    dgp = ss.vectorized(lambda rng, size, more: rng.binomial(trials, chances + more, (size, 7)))
+    copy = {"copy": ss.vectorized(lambda data: data + 0.0)}
+    results = run(ss.Study(dgp, {"more": [0, 0.02]}, None, copy, common_random_numbers="more"), 3000)
+    lower, higher = (estimates(results, more=more).reshape(7, -1) for more in (0, 0.02))
+    assert (lower <= higher).all()
+    for counts, n, p in zip(higher, trials, chances + 0.02, strict=True):
+        values = np.arange(n + 1)
+        distance = np.abs((counts <= values[:, None]).mean(axis=1) - stats.binom.cdf(values, n, p))
+        assert distance.max() < 1.7 / len(counts) ** 0.5

@@ -271,6 +271,9 @@ def test_a_method_that_is_chosen_for_a_whole_block_is_a_leak(digits):
         lambda rng, size, n: rng.normal(size=(size, n)) + rng.normal(),
         lambda rng, size, n: rng.poisson(np.exp(rng.normal(size=2)).sum(), size=(size, n)),
         lambda rng, size, n: rng.normal(size=(size, 30)) * rng.integers(0, 2, 30),
+        lambda rng, size, n: rng.normal(size=(size, 8)) + rng.integers(0, 2, size=8),
+        lambda rng, size, n: rng.normal(size=(size, 8)) + rng.permutation(8),
+        lambda rng, size, n: rng.permutation(rng.normal(size=(size, 8)) + np.arange(8), axis=1),
     ],
 )
 def test_a_draw_without_the_size_is_a_leak(dgp):
@@ -331,6 +334,8 @@ def newton(data):
     "dgp",
     [
         truncated,
+        lambda rng, size, n: np.random.default_rng(rng.choice(2**31)).normal(size=(size, n)),
+        lambda rng, size, n: np.array([rng.permutation(n) + rng.normal(size=n) for _ in range(size)]),
         lambda rng, size, n: np.random.default_rng(rng.integers(2**32)).normal(size=(size, n)),
         lambda rng, size, n: np.array([rng.poisson(rng.gamma(3), n) + 0.0 for _ in range(size)]),
         lambda rng, size, n: rng.normal(size=(n, size)).T,

@@ -29,8 +29,9 @@ _before_runs: dict[str, str] = {}
 
 
 class Code(NamedTuple):
-    """The digest of some functions, with the named parts that make it up. ``unnamed`` is that of one
-    function without the names of its steps and tuning parameters."""
+    """The digest of some functions, with the named parts that make it up. ``unnamed`` is a second
+    digest of one function, which leaves out the names of its steps and tuning parameters. It is how stored
+    fits are recognised after those have been renamed."""
 
     digest: str
     parts: dict[str, str]
@@ -134,7 +135,7 @@ class StudyFingerprint:
             described = []
             for step in user.steps:
                 options = [
-                    (step * x.takes_rng, with_steps(self._steps[step, key], x))
+                    (step if x.takes_rng else "", with_steps(self._steps[step, key], x))
                     for key, x in self.model.steps[step].items()
                 ]
                 described.append((self._places[id(user)].get(step, step), sorted(options)))

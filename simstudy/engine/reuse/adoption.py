@@ -95,8 +95,9 @@ class Adopter:
         present, newest = self._manifest.version(name), dict[tuple[str, str], Version]()
         takes_rng = self.judge.workload.model.estimators[name].method.takes_rng
         for version in stored.versions() if present.generation == 0 else ():
+            is_its_other_code = version.estimator == name and version.code != present.code
             is_dropped = version.estimator not in self._manifest.estimators
-            if version.code != present.code if version.estimator == name else is_dropped and not takes_rng:
+            if is_its_other_code or (is_dropped and not takes_rng):
                 newest.setdefault(version[:2], version)
         return [present, *newest.values()]
 

@@ -35,16 +35,21 @@ class Renaming:
     def new_names(self, version: Version, estimator: str) -> NewNames:
         """For the version's fits to serve as the present ones of ``estimator``."""
         entry = self._plan.workload.manifest.estimators[estimator]
-        points, found = {point.id for grid in entry.grids for point in grid}, NewNames({}, {})
-        has_same_code = version.code == entry.code
-        if self._noted.get(version):
-            present = {unnamed: name for name, unnamed in self._unnamed(estimator).items()}
-            for old, unnamed in self._noted[version].items():
-                if unnamed in present and not (has_same_code and (old in points or old == present[unnamed])):
-                    (found.points if present[unnamed] in points else found.losses)[old] = present[unnamed]
-        if has_same_code and (version.estimator != estimator or found.losses):
-            found.points.update((point, point) for point in points)
-        return found
+        ids, has_same_code = {point.id for grid in entry.grids for point in grid}, version.code == entry.code
+        points, losses = {}, {}
+        noted = self._noted.get(version, {})
+        present = {unnamed: name for name, unnamed in self._unnamed(estimator).items()} if noted else {}
+        for old, unnamed in noted.items():
+            new = present.get(unnamed)
+            if new is None or (has_same_code and (old in ids or old == new)):
+                continue
+            if new in ids:
+                points[old] = new
+            else:
+                losses[old] = new
+        if has_same_code and (version.estimator != estimator or losses):
+            points |= {point: point for point in ids}
+        return NewNames(points, losses)
 
     def note(self, manifest: Manifest) -> None:
         """Add what the store does not know yet of the present design."""

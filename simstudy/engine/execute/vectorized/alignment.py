@@ -21,8 +21,8 @@ _STEADY = {
     *("standard_normal", "normal", "lognormal", "standard_cauchy", "wald"),
     *("standard_exponential", "exponential", "pareto", "weibull", "rayleigh"),
 }
-# Up to here NumPy's binomial inverts one uniform number, whatever the probability.
-_MOST_STEADY_TRIALS = 60
+# Up to here, binomial counts with a probability each are found by adding up their terms.
+_MOST_SUMMED_TRIALS = 60
 # Beyond this variance a table of a count's probabilities would take longer than the draws.
 _LARGEST_TABULATED_VARIANCE = 1e6
 
@@ -89,7 +89,10 @@ def draw_for_block(draw: Draw, key: bytes, first_rep: int, rows: int) -> Any:
 
 
 def _with_rows_along(axis: int, draw: Draw, key: bytes, first_rep: int) -> np.ndarray:
-    if draw.has_arrays and not _is_steady(draw):
+    is_summed = (
+        draw.name == "binomial" and draw.has_arrays and np.max(draw.parameter(0, "n")) <= _MOST_SUMMED_TRIALS
+    )
+    if draw.has_arrays and not (is_summed or _is_steady(draw)):
         by_row = draw.rearranged(lambda array: np.moveaxis(array, axis, 0))
         rows = [
             by_row.rearranged(lambda array, row=row: array[row]).made_by(generator(key, first_rep + row))  # type: ignore[misc]
@@ -97,7 +100,9 @@ def _with_rows_along(axis: int, draw: Draw, key: bytes, first_rep: int) -> np.nd
         ]
         return np.stack(rows, axis)
     rows_last = draw.rearranged(lambda array: np.moveaxis(array, axis, -1))
-    if _is_steady(draw):
+    if is_summed:
+        drawn = _binomial_by_inversion(rows_last, generator(key, first_rep).random(rows_last.shape))
+    elif _is_steady(draw):
         drawn = rows_last.made_by(generator(key, first_rep))
     elif (table := _table_of_counts(draw)) is not None:
         lowest, cumulative = table
@@ -110,9 +115,25 @@ def _with_rows_along(axis: int, draw: Draw, key: bytes, first_rep: int) -> np.nd
 
 
 def _is_steady(draw: Draw) -> bool:
-    if draw.name == "binomial" and draw.has_arrays:
-        return bool(np.max(draw.parameter(0, "n", 0)) <= _MOST_STEADY_TRIALS)
-    return draw.name in _STEADY
+    """An integer with only one possible value takes no number, so arrays of bounds are not steady."""
+    return draw.name in _STEADY and not (draw.name == "integers" and draw.has_arrays)
+
+
+def _binomial_by_inversion(draw: Draw, uniform: np.ndarray) -> np.ndarray:
+    """NumPy's own takes no number where p is 0, and falls with the uniform number where p is above a half."""
+    trials, p = np.asarray(draw.parameter(0, "n")), np.asarray(draw.parameter(1, "p"), float)
+    generator(b"", 0).binomial(np.array([trials.min()]), [p.min(), p.max()])  # NumPy checks the parameters
+    # The rarer outcome is counted, so that the first term cannot underflow.
+    counts_failures = p > 0.5
+    rare, uniform = np.minimum(p, 1 - p), np.where(counts_failures, 1 - uniform, uniform)
+    term = cumulative = (1 - rare) ** trials
+    counts = np.zeros(draw.shape, np.int64)
+    for count in range(int(trials.max())):
+        if count:
+            term = term * (trials - count + 1) / count * rare / (1 - rare)
+            cumulative = cumulative + term
+        counts += (uniform > cumulative) & (count < trials)
+    return np.where(counts_failures, trials - counts, counts)
 
 
 def _table_of_counts(draw: Draw) -> tuple[int, np.ndarray] | None:

@@ -21,6 +21,7 @@ _ELEMENTWISE = {
 # The parameters of these describe one draw as a whole, and are not broadcast against `size`.
 _MULTIVARIATE = {"choice": 1, "dirichlet": 1, "multinomial": 2, "multivariate_normal": 2}
 _SIZE_POSITION = {name: n for n, names in _ELEMENTWISE.items() for name in names.split()} | _MULTIVARIATE
+_FEWEST_SEEDS = 1000
 
 
 class _Intercepting(Generator):
@@ -71,7 +72,7 @@ class AlignedGenerator(_Intercepting):
         if size is None and name not in _MULTIVARIATE:
             arrays = [value for value in (*args, *kwargs.values()) if isinstance(value, np.ndarray)]
             size = np.broadcast_shapes(*(array.shape for array in arrays)) if arrays else None
-        if size is None or np.size(size) == 0 or (self._rows and _may_be_a_seed(name, size, self._rows)):
+        if size is None or np.size(size) == 0 or (self._rows and _may_be_a_seed(name, size, args, kwargs)):
             return getattr(self.inner, name)(*args, **kwargs)
         self.arrays_drawn += 1
         key = self._key + self.arrays_drawn.to_bytes(8)
@@ -106,6 +107,14 @@ class RepeatingGenerator(_Intercepting):
         self.has_other_shapes |= np.ndim(drawn) < 2 or len(drawn) != self._rows
         return drawn
 
+    def permutation(self, *args: Any, **kwargs: Any) -> Any:
+        self.has_other_shapes = True
+        return self.inner.permutation(*args, **kwargs)
+
+    def shuffle(self, *args: Any, **kwargs: Any) -> None:
+        self.has_other_shapes = True
+        self.inner.shuffle(*args, **kwargs)
+
 
 class SeparateDraws(_Intercepting):
     """Gives each draw a stream of its own, and the one at the position ``replaced`` another.
@@ -119,15 +128,31 @@ class SeparateDraws(_Intercepting):
         self.made: list[tuple[str, tuple[int, ...]] | None] = []
 
     def draw(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        stream = generator(b"other" if len(self.made) == self._replaced else b"usual", len(self.made))
-        drawn = getattr(stream, name)(*args, **kwargs)
-        self.made.append(None if _may_be_a_seed(name, np.shape(drawn)) else (name, np.shape(drawn)))
+        drawn = getattr(self._next_stream(), name)(*args, **kwargs)
+        self.made.append(
+            None if _may_be_a_seed(name, np.shape(drawn), args, kwargs) else (name, np.shape(drawn))
+        )
         return drawn
 
+    def permutation(self, x: Any, axis: int = 0) -> Any:
+        drawn = self._next_stream().permutation(x, axis)
+        self.made.append(("permutation", (drawn.shape[axis],)))  # one order serves all the other axes
+        return drawn
 
-def _may_be_a_seed(name: str, shape: Any, rows: int | None = None) -> bool:
-    """A few integers, as for JAX's key, and not one for each of the ``rows``."""
-    return name == "integers" and bool(np.prod(shape) <= 8) and rows not in np.atleast_1d(shape).tolist()
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        self._next_stream().shuffle(x, axis)
+        self.made.append(("shuffle", (x.shape[axis] if axis else len(x),)))
+
+    def _next_stream(self) -> Generator:
+        return generator(b"other" if len(self.made) == self._replaced else b"usual", len(self.made))
+
+
+def _may_be_a_seed(name: str, shape: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """A few integers from a wide range, as for another generator or JAX's key."""
+    if name not in ("integers", "choice") or np.prod(shape) > 8:
+        return False
+    bounds = [*args[:2], *(kwargs.get(keyword) for keyword in ("low", "high", "a"))]
+    return any(isinstance(x, int | float | np.integer) and x >= _FEWEST_SEEDS for x in bounds)
 
 
 def position_of(rng: Generator | None) -> Any:
