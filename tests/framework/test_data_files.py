@@ -97,7 +97,7 @@ def test_cleaning_does_not_confuse_the_versions_of_a_file(project):
 def test_a_file_edited_during_a_run_stops_it_and_only_the_earlier_fits_count(
     project, monkeypatch, is_declared
 ):
-    unseen = f"int(os.popen('{'type' if IS_WINDOWS else 'cat'} scale.t?t').read())"
+    unseen = f"int(os.popen('{'type scale.t^xt' if IS_WINDOWS else 'cat scale.t?t'}').read())"
     scale_by_file(project, unseen if is_declared else READERS["open"])
     settings = ["factors.n=[10]", *(["depends_on=[scale.txt]"] if is_declared else [])]
     take, tasks = ReadWatch.take, itertools.count()
