@@ -10,7 +10,6 @@ from scipy import stats
 
 import simstudy as ss
 from simstudy.measures.builtin import MEASURES
-from simstudy.report.folder import page
 from simstudy.report.tables.entries import plain_powers, rounded
 from simstudy.results.checks.agreement import FALSE_ALARM_RATE, Simulated, z_from_exact, z_limit
 from tests.report import studies
@@ -128,7 +127,7 @@ def test_the_report_starts_with_the_verdict_and_defines_what_it_shows(results):
     )
     defined = re.findall("<dt>(.*?)</dt>", text[text.index("<h3>Performance") : text.index('id="tables"')])
     assert defined == ["RMSE", "coverage", "interval width"]
-    assert MEASURES.keys() <= page._MEANINGS.keys()
+    assert all(measure.meaning for measure in MEASURES.values())
 
 
 def test_a_coverage_figure_shows_the_misprint_and_flattens_no_panel(results):

@@ -100,7 +100,8 @@ def _embedded(figure: Drawn) -> dict[str, Any]:
 def _definitions(grids: Grids, shown: Sequence[str]) -> dict[str, str]:
     """Of the measures and losses that the page shows, by their labels."""
     losses = {name: "the mean of this loss" for name in grids.manifest.losses if name in shown}
-    records = [grids.measure(name) for name in dict.fromkeys(shown) if name not in losses]
+    names = dict.fromkeys([*grids.measures, *shown])
+    records = [grids.measure(name) for name in names if name in shown and name not in losses]
     return losses | {record.label: record.meaning for record in records if record.meaning}
 
 

@@ -26,7 +26,7 @@ _FEW = 5
 _SMALLEST_SAMPLE = 5
 # Another run's most extreme replication is taken to be at most as far out as one in this many runs would be,
 # and is allowed to be at least that many times as far out as ours.
-_RUNS, _LEAST_REACH = 1000, 100
+_RUNS, _LEAST_REACH = 10_000, 200
 
 
 class _Kurtosis(NamedTuple):
@@ -86,7 +86,9 @@ class Tails:
         own, upwards = self._kurtosis(name, cell), gap > 0
         if own and own.is_from_a_few:
             return True
-        if own and abs(gap) > own.reach * max(1, own.reps / their_reps):
+        alike = [kurtosis for member in family if (kurtosis := self._kurtosis(name, member))]
+        is_unbounded = sum(kurtosis.is_from_a_few for kurtosis in alike) >= len(alike) / 2
+        if own and not is_unbounded and abs(gap) > own.reach * max(1, own.reps / their_reps):
             return False
         if measure.is_size and not upwards:  # an extreme replication of theirs can only raise a size
             return False
