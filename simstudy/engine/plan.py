@@ -13,7 +13,7 @@ import numpy as np
 
 from simstudy.engine.fingerprint.files import declared_files
 from simstudy.engine.fingerprint.libraries import installed_version
-from simstudy.engine.fingerprint.objects import digest
+from simstudy.engine.fingerprint.parts import digest
 from simstudy.engine.fingerprint.study import Code, StudyFingerprint, facts, joined
 from simstudy.engine.process.setup import run_setup
 from simstudy.engine.scenario_values import by_estimand, in_each_scenario

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from simstudy.engine.fingerprint.libraries import installed_version
-from simstudy.engine.fingerprint.objects import digest
+from simstudy.engine.fingerprint.parts import digest
 
 
 @cache

@@ -14,7 +14,7 @@ import os
 import random
 import sys
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path, PurePath
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
@@ -35,6 +35,7 @@ from simstudy.engine.fingerprint.libraries import (
     is_users_path,
     library_versions,
 )
+from simstudy.engine.fingerprint.parts import Parts, digest
 from simstudy.store.files import file_digest
 from simstudy.study.r.function import RFunction
 from simstudy.study.seeds import GENERATOR_TYPES, GLOBAL_GENERATORS
@@ -50,21 +51,12 @@ _ABSENT = "<absent>"
 _LARGEST_LOADED = 500_000_000
 
 
-def digest(*texts: str) -> str:
-    return hashlib.sha256("\0".join(texts).encode(errors="backslashreplace")).hexdigest()[:24]
-
-
 class Fingerprint:
-    """Walks objects. ``parts`` gathers a digest for each named thing on the way, so that a
-    change can be named.
-
-    A part's digest leaves out which parts it refers to. That is kept apart, by the order in which the walk
-    reaches them, and enters only the digest of the whole.
-    """
+    """Walks objects, and gathers each named thing on the way in ``parts``."""
 
     def __init__(self, findings: Findings | None = None, home: Home | None = None) -> None:
         self.findings, self._home = findings or Findings(), home or Home.of([])
-        self.parts: dict[str, str] = {}
+        self.parts = Parts()
         self.libraries = {"numpy"}
         self.generators: list[Any] = []
         self.has_sets = self.has_text = False
@@ -72,18 +64,15 @@ class Fingerprint:
         self._formula_names = FormulaNames()
         self._namespaces: dict[int, dict[str, Any]] = {}
         self._tokens_seen: dict[int, tuple[str, int | None, Any]] = {}
-        self._part_numbers: dict[Any, int] = {}
-        self._part_digests: list[str] = []
-        self._references: list[int] = []
         self._readings: list[Reading] = []
         self._words: set[str] = set()
         self._r_versions: dict[str, str] = {}
 
     def add(self, name: str, thing: Any) -> None:
         try:
-            self._part(name, object(), lambda: self._token(thing))
+            self.parts.refer(name, object(), lambda: self._token(thing))
         except RecursionError:  # in doubt, recompute
-            self._part(f"{name} (too deeply nested to compare)", object(), lambda: uuid.uuid4().hex)
+            self.parts.refer(f"{name} (too deeply nested to compare)", object(), lambda: uuid.uuid4().hex)
 
     def fill_by_name(self, arguments: Iterable[str]) -> None:
         """Note the names by which the engine passes arguments."""
@@ -120,7 +109,7 @@ class Fingerprint:
             sees_all = any(chain[0] in ("locals", "eval", "exec", "vars") for chain in reading.references)
             names += [x if sees_all or x in self._formula_names else "" for x in reading.variables]
             names += [x if x in self._words else "" for x in reading.arguments]
-        return digest(*self._part_digests, repr([self._references, names, self.library_parts()]))
+        return digest(*self.parts.digests, repr([self.parts.references, names, self.library_parts()]))
 
     def _token(self, thing: Any) -> str:
         if type(thing) is str:
@@ -131,17 +120,14 @@ class Fingerprint:
         if id(thing) in self._tokens_seen:
             token, first_reference, _ = self._tokens_seen[id(thing)]
             if first_reference is not None:
-                self._references.append(-1 - first_reference)
+                self.parts.references.append(-1 - first_reference)
             return token
-        first_reference = len(self._references)
-        self._tokens_seen[id(thing)] = (
-            "<cycle>",
-            first_reference,
-            thing,
-        )  # held, so that its id stays its own
+        first_reference = len(self.parts.references)
+        # The thing is held, so that its id stays its own.
+        self._tokens_seen[id(thing)] = ("<cycle>", first_reference, thing)
         token = self._describe(thing)
         token = token if len(token) < 200 else digest(token)
-        has_parts = len(self._references) > first_reference
+        has_parts = len(self.parts.references) > first_reference
         self._tokens_seen[id(thing)] = (token, first_reference if has_parts else None, thing)
         return token
 
@@ -153,21 +139,6 @@ class Fingerprint:
         self._formula_names.note(text)
         if text.isidentifier():
             self._words.add(text)
-
-    def _part(self, name: str, key: Any, describe: Callable[[], str]) -> str:
-        """Record a named part once."""
-        is_new = key not in self._part_numbers
-        number = self._part_numbers.setdefault(key, len(self._part_numbers))
-        self._references.append(number)
-        if is_new:
-            label, count = name, 1
-            while label in self.parts:
-                count += 1
-                label = f"{name} ({count})"
-            self.parts[label] = ""
-            self._part_digests.append("")
-            self.parts[label] = self._part_digests[number] = digest(describe())
-        return "<part>"
 
     def _describe(self, thing: Any) -> str:
         kind = type(thing)
@@ -207,7 +178,7 @@ class Fingerprint:
         self.findings.modules.add(name)
         path = vars(module).get("__file__") or ""
         if path.endswith((".so", ".pyd")):
-            return self._part(name, id(module), lambda: file_digest(Path(path)))
+            return self.parts.refer(name, id(module), lambda: file_digest(Path(path)))
         return self._whole(vars(module))
 
     def _whole(self, namespace: dict[str, Any]) -> str:
@@ -223,7 +194,9 @@ class Fingerprint:
         if isinstance(value, FunctionType | type | ModuleType):
             token = self._token(value)
         else:
-            token = self._part(f"{module_name}.{name}", (id(namespace), name), lambda: self._token(value))
+            token = self.parts.refer(
+                f"{module_name}.{name}", (id(namespace), name), lambda: self._token(value)
+            )
         if module_name.startswith(FOLLOWED_PACKAGES):
             self.has_sets = had_sets  # simstudy's own results do not follow the order of a set
         return token
@@ -323,14 +296,14 @@ class Fingerprint:
         if is_users_namespace(namespace):
             self._namespaces[id(namespace)] = namespace
             self.findings.read(namespace)
-        return self._part(f"{home}.{code.co_qualname}", id(function), describe)
+        return self.parts.refer(f"{home}.{code.co_qualname}", id(function), describe)
 
     def _class(self, kind: type) -> str:
         if not is_followed(kind.__module__):
             return self._library_name(kind.__module__, kind.__qualname__)
         self.findings.modules.add(kind.__module__)
         members = {name: value for name, value in vars(kind).items() if name not in _CLASS_BOOKKEEPING}
-        return self._part(
+        return self.parts.refer(
             f"{kind.__module__}.{kind.__qualname__}", id(kind), lambda: self._tokens(kind.__bases__, members)
         )
 
@@ -340,7 +313,7 @@ class Fingerprint:
         self._r_versions |= found.versions
         # The function itself comes first, so that its own name does not count.
         for name in sorted(found.parts, key=lambda name: (name != function.name, name)):
-            self._part(
+            self.parts.refer(
                 f"{name} in {file}", (function.script, name), functools.partial(str, found.parts[name])
             )
         return "R function"
@@ -352,7 +325,7 @@ class Fingerprint:
         inner = inspect.unwrap(cached)
         # Named even if it is a library's, so that a file read in it counts for all who use the cache.
         if isinstance(inner, FunctionType) and not is_followed(inner.__module__):
-            self.parts[f"{inner.__globals__.get('__name__')}.{inner.__code__.co_qualname}"] = "cached"
+            self.parts.by_name[f"{inner.__globals__.get('__name__')}.{inner.__code__.co_qualname}"] = "cached"
 
     def _object(self, thing: Any) -> str:
         kind = type(thing)

@@ -7,8 +7,9 @@ from simstudy.engine.fingerprint.compiled import NumbaGenerator
 from simstudy.engine.fingerprint.findings import Findings
 from simstudy.engine.fingerprint.home import Home
 from simstudy.engine.fingerprint.libraries import PYTHON, library_versions
-from simstudy.engine.fingerprint.objects import Fingerprint, digest
+from simstudy.engine.fingerprint.objects import Fingerprint
 from simstudy.engine.fingerprint.owners import LOSSES, SHARED, level_owner, step_owner
+from simstudy.engine.fingerprint.parts import digest
 from simstudy.engine.process.settings import Settings
 from simstudy.store.manifest import Point
 from simstudy.study.design import Setting
@@ -236,7 +237,7 @@ class StudyFingerprint:
         walk.fill_by_name(renamable)
         found = walk.digest() if renamable else unnamed
         self._digests.append(_before_runs.get(found, found))
-        parts = walk.parts | walk.library_parts()
+        parts = walk.parts.by_name | walk.library_parts()
         return Code(
             self._digests[-1], parts, frozenset(walk.libraries), walk.has_sets, walk.has_text, unnamed
         )

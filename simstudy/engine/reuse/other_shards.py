@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from simstudy.engine.fingerprint.objects import digest
+from simstudy.engine.fingerprint.parts import digest
 from simstudy.engine.reuse.validity import Validity
 from simstudy.store.ledgers import DECIDED, NO_ESTIMATOR, REFUTED, Note
 from simstudy.store.manifest import Manifest

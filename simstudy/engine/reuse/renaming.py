@@ -8,7 +8,7 @@ import json
 from collections import defaultdict
 from typing import NamedTuple
 
-from simstudy.engine.fingerprint.objects import digest
+from simstudy.engine.fingerprint.parts import digest
 from simstudy.engine.plan import Plan
 from simstudy.store.chunk import Version
 from simstudy.store.ledgers import UNNAMED, Note
