@@ -19,12 +19,15 @@ constants:
     info_no_curvature: no curvature
     info_weak: weak
     info_multimodal: multimodal
+    info_misfit: misfit
     info_outlier: outlier
     info_separation: separation
     info_knots: knots
     info_error_shape: shape
     info_error_spread: spread
+    info_gamma_law: gamma law
     info_dispersion: dispersion
+    info_zeros: zeros
     info_responding: responding
 
 dgp:

@@ -9,9 +9,9 @@ about:
     tests cost where none is.
   dgp: >-
     Each case changes the design of the `nonignorable` study. Those that start with `right` change no form.
-    The others make the errors skewed or heavy-tailed, let their spread or the counts' variance grow, or bend
-    responding in z by a sine, a parabola, a kink or a step. In the last four the curves say little, or the law of y
-    is wrong in a way that is not tested.
+    The others make the errors skewed or heavy-tailed, let their spread vary, give counts more variance, less
+    or extra zeros, replace the gamma law, or bend responding in z by a sine, a parabola, a kink or a step. In
+    the last two the curves say little.
   estimands: The slopes b1 and b2, and the mean of y.
   methods: >-
     Both know the mechanism, and choose their knots by BIC. `default` tests the assumed forms and widens those
@@ -36,6 +36,10 @@ factors:
     unequal_spread: {<<: *gaussian, spread: [-0.3, 0.2]}
     overdispersed: {family: poisson, mechanism: probit, n: 1000, overdispersion: 0.15}
     slightly_overdispersed: {family: poisson, mechanism: logistic, n: 1000, overdispersion: 0.06}
+    underdispersed: {family: poisson, mechanism: logistic, n: 1000, underdispersion: 0.3}
+    extra_zeros: {family: poisson, mechanism: logistic, n: 1000, extra_zeros: 0.15}
+    lognormal: {family: gamma, mechanism: logistic, n: 1000, is_lognormal: true}
+    unequal_variation: {family: gamma, mechanism: probit, n: 1000, spread: [0.1, -0.4]}
     correlated_trials: {family: bernoulli, mechanism: logistic, n: 1000, trials: 5, correlation: 0.1, amplitude: 1.0, alpha: -0.5}
     sine: {<<: *gaussian, alpha: 0.0, response_curve: 1.0}
     sine_400: {<<: *gaussian, n: 400, alpha: 0.0, response_curve: 1.0}
@@ -48,8 +52,6 @@ factors:
     skewed_and_kink: {<<: *gaussian, error: *skewed, bend: kink, response_curve: -1.0}
     shallow_binary: {family: bernoulli, mechanism: logistic, n: 500, amplitude: 0.5}
     no_curves: {<<: *gaussian, n: 500, amplitude: 0.0}
-    lognormal: {family: gamma, mechanism: logistic, n: 1000, is_lognormal: true}
-    underdispersed: {family: poisson, mechanism: logistic, n: 1000, underdispersion: 0.3}
 truth: simstudy.studies.nonignorable.truth_of_means
 estimators:
   default: {fit: simstudy.studies.nonignorable.by_default, args: {widen: true}}
@@ -83,7 +85,7 @@ tables:
     title: Coverage for the slopes
     labels: ${constants.labels}
   widened:
-    measures: [info_error_shape, info_error_spread, info_dispersion, info_responding]
+    measures: [info_error_shape, info_error_spread, info_gamma_law, info_dispersion, info_zeros, info_responding]
     rows: case
     where: {estimator: default, estimand: mean}
     title: The share of fits that widen each form

@@ -70,9 +70,10 @@ class Population:
 
     ``error`` is the Gaussian family's error law, whose log scale has the slopes ``spread`` in (x1, eta).
     ``shape`` is the gamma family's, and ``is_lognormal`` replaces that law with one of the same variance.
-    ``overdispersion`` gives the Poisson family the variance mu + that mu^2, and ``underdispersion`` takes
-    about that share of its variance away. With ``trials``, y counts Bernoulli trials that have this
-    ``correlation``.
+    The gamma's log coefficient of variation has the slopes ``spread`` too. ``overdispersion`` gives the
+    Poisson family the variance mu + that mu^2, ``underdispersion`` takes about that share of its variance
+    away, and ``extra_zeros`` is the share of counts that are 0 for another reason. With ``trials``, y counts
+    Bernoulli trials that have this ``correlation``.
     """
 
     family: str
@@ -92,6 +93,7 @@ class Population:
     is_lognormal: bool = False
     overdispersion: float = 0.0
     underdispersion: float = 0.0
+    extra_zeros: float = 0.0
     trials: int | None = None
     correlation: float = 0.0
 
@@ -128,6 +130,8 @@ def _draw_y(rng: np.random.Generator, population: Population, mean: Array, x1: A
     if population.family == "gaussian":
         scale = np.exp(population.spread[0] * x1 + population.spread[1] * mean)
         return mean + scale * population.error.rvs(size=len(mean), random_state=rng)
+    if population.extra_zeros:
+        mean = mean * (rng.random(len(mean)) >= population.extra_zeros) / (1 - population.extra_zeros)
     if population.overdispersion:
         mean = rng.gamma(1 / population.overdispersion, mean * population.overdispersion)
     if population.underdispersion:
@@ -140,7 +144,9 @@ def _draw_y(rng: np.random.Generator, population: Population, mean: Array, x1: A
         variance = math.log1p(1 / population.shape)
         return mean * rng.lognormal(-variance / 2, math.sqrt(variance), len(mean))
     if population.family == "gamma":
-        return rng.gamma(population.shape, mean / population.shape)
+        log_variation = population.spread[0] * x1 + population.spread[1] * np.log(mean)
+        shape = population.shape * np.exp(-2 * log_variation)
+        return rng.gamma(shape, mean / shape)
     if population.family == "poisson":
         return rng.poisson(mean).astype(float)
     return rng.binomial(population.trials or 1, mean).astype(float)

@@ -65,7 +65,10 @@ def nonignorable(rng, n):
     for family, y, options in [
         ("gaussian", eta + rng.gamma(2, 0.3, n), {}),
         ("gamma", rng.gamma(4, np.exp(eta) / 4), {}),
+        ("gamma", np.exp(eta + rng.normal(size=n) * np.exp(0.5 * x) / 3), {}),
         ("poisson", rng.poisson(rng.gamma(2, np.exp(eta))), {}),
+        ("poisson", np.floor(5 * np.exp(eta) + 2 * rng.random(n)) * (rng.random(n) < 0.9), {}),
+        ("binomial", np.floor(8 / (1 + np.exp(-eta)) + rng.random(n)), {"trials": 8}),
         ("negative_binomial", rng.poisson(rng.gamma(2, np.exp(eta))), {"size": 2}),
         ("binomial", rng.binomial(20, rng.beta(5 * np.exp(eta), 5)), {"trials": 20}),
         ("bernoulli", rng.binomial(1, 1 / (1 + np.exp(-eta))), {}),

@@ -147,7 +147,8 @@ def fit_nonignorable(
     model, (best, *_) = solved
     at_best = estimate(model.design, model.response, model.likelihood, best, sandwich)
     estimates, reported = (averaged.estimates, averaged.best) if averaged else (at_best, best)
-    flags = raised_flags(solved, averaged, responding, curvature > 0.01, is_held)
+    law = widening.extensions.describe_law(reported.point.parameters, widening.added) if widening else {}
+    flags = raised_flags(solved, averaged, responding, law, curvature > 0.01, is_held)
     warn_about(reported, flags, widening.forms if widening else (), stacklevel=3)
     is_tested = not is_held and reported.status != "failed"
     ratio, pvalue = _test_of_ignorability(solved, averaged, sign) if is_tested else (math.nan, math.nan)
@@ -165,7 +166,7 @@ def fit_nonignorable(
         ignorable_lr=ratio,
         ignorable_pvalue=pvalue,
         curvature_pvalue=curvature,
-        law=widening.extensions.describe_law(reported.point.parameters, widening.added) if widening else {},
+        law=law,
         _widening=widening,
         _profile=averaged.profile if averaged else None,
         **outcome_fields(model.design, estimates),

@@ -9,6 +9,7 @@ from simstudy.estimators.nonignorable.densities.mechanisms import Mechanism
 from simstudy.estimators.nonignorable.search.knots import Solved, has_rival, is_weak
 from simstudy.estimators.nonignorable.search.likelihood import regress_outcome
 from simstudy.estimators.nonignorable.search.scan import CLOSE, Maximum, Model, separates_response
+from simstudy.estimators.nonignorable.widening.continuous_laws import POWER_LIMIT
 from simstudy.estimators.nonignorable.widening.profile import Averaged
 
 _ADVICE = "Report .sensitivity(), not one estimate"
@@ -16,6 +17,7 @@ FLAGS = {
     "no_curvature": f"the curves, which identify alpha, are not clearly curved. {_ADVICE}",
     "weak": f"the data say little about alpha. {_ADVICE}",
     "multimodal": f"another maximum is within 5 of the best log-likelihood; see .maxima. {_ADVICE}",
+    "misfit": "even the widened law cannot describe y, which may have a sharp bound, so E(Y) may be biased",
     "outlier": "a row lacks y, though the model gives that a chance below 1e-9. Check the data and F",
     "separation": "the covariates predict some rows' responding perfectly, so theta has no standard errors",
 }
@@ -43,7 +45,12 @@ def curvature_pvalue(model: Model) -> float:
 
 
 def raised_flags(
-    solved: Solved, averaged: Averaged | None, mechanism: Mechanism, lacks_curvature: bool, is_held: bool
+    solved: Solved,
+    averaged: Averaged | None,
+    mechanism: Mechanism,
+    law: dict[str, float],
+    lacks_curvature: bool,
+    is_held: bool,
 ) -> tuple[str, ...]:
     """The flags of a model and its maxima. ``averaged`` is its inference, if that is over alpha."""
     model, found = solved
@@ -57,6 +64,7 @@ def raised_flags(
         "no_curvature": lacks_curvature and not is_held,
         "weak": weak and not is_held,
         "multimodal": straight is found[0] and has_rival(found),  # with bends, rivals are to be expected
+        "misfit": abs(law.get("power", 1.0) - 1) > 0.99 * POWER_LIMIT,
         "outlier": best.status != "failed" and model.likelihood.least(best.point) < math.log(1e-9),
         "separation": averaged.is_separated if averaged else separates_response(model, best),
     }

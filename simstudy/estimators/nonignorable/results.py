@@ -13,19 +13,16 @@ from simstudy.estimators.nonignorable.search.scan import build_model
 from simstudy.estimators.nonignorable.sensitivity import Sensitivity, sensitivity
 from simstudy.estimators.nonignorable.widening.extensions import CUBICS, law_blocks
 from simstudy.estimators.nonignorable.widening.profile import Profile
-from simstudy.estimators.nonignorable.widening.selection import FORM_OF_BLOCK, LEVELS, Widening
+from simstudy.estimators.nonignorable.widening.selection import FORM_OF_BLOCK, Widening, level
 
 # For each form: what the paper's model assumes, and what takes its place.
 FORMS = {
     "error_shape": ("The errors are normal", "sinh-arcsinh errors"),
-    "error_spread": ("Their variance is constant", "a log variance linear in x, z and the mean"),
+    "error_spread": ("The spread is constant", "a log scale linear in x, z and the mean"),
+    "gamma_law": ("y has a gamma law", "a generalised gamma law"),
     "dispersion": ("The counts have their family's variance", "an estimated variance"),
+    "zeros": ("They have no extra zeros", "a share of extra zeros"),
     "responding": ("Responding is linear in z", "splines of z, with profile-likelihood intervals"),
-}
-_UNTESTED_LAWS = {
-    "gamma": "the gamma law",
-    "poisson": "a variance below the Poisson's",
-    "binomial": "a variance below the binomial's",
 }
 _UNTESTABLE = (
     "Cannot be tested: that responding does not bend in z just as the outcome's curves do. The data cannot "
@@ -97,7 +94,7 @@ class NonignorableFit(OutcomeFit):
 
     @property
     def widened(self) -> tuple[str, ...]:
-        """The forms that were widened: "error_shape", "error_spread", "dispersion" or "responding"."""
+        """The names of the forms that failed their tests and were widened. ``FORMS`` explains them."""
         return self._widening.forms if self._widening else ()
 
     @property
@@ -107,8 +104,11 @@ class NonignorableFit(OutcomeFit):
 
     @property
     def dispersion(self) -> float | None:
-        """The Gaussian errors' SD, the gamma shape, or the size or correlation of a widened law of counts."""
-        return next(iter(self.law.values())) if self.law else super().dispersion
+        """The Gaussian errors' SD, the gamma shape, or a widened law's size, correlation or nu."""
+        for name in ("sigma", "shape", "size", "correlation", "nu"):
+            if name in self.law:
+                return self.law[name]
+        return super().dispersion
 
     @property
     def pvalues(self) -> Any:
@@ -292,14 +292,14 @@ class NonignorableFit(OutcomeFit):
                 verdict = f"not tested, {self._why_untested()}"
             elif form in self.widened:
                 verdict = f"p = {pvalues[form]:.2g}, widened to {replacement}"
-            elif pvalues[form] < LEVELS[form]:
+            elif pvalues[form] < level(form, self.design.sample):
                 verdict = f"p = {pvalues[form]:.2g}, kept: the tails are light, which biases little"
             else:
                 verdict = f"p = {pvalues[form]:.2g}, kept"
             lines.append(f"{assumption:<{width}}  {verdict}")
         untested = [f"the {self.mechanism} form of F", "that effects add up, and are linear in X"]
-        if family in _UNTESTED_LAWS:
-            untested.insert(0, _UNTESTED_LAWS[family])
+        if family == "binomial":
+            untested.insert(0, "that y has no extra zeros")
         remarks = [f"Not tested: {'; '.join(untested)}.", _UNTESTABLE]
         return "\n".join([*lines, *(textwrap.fill(remark, 100) for remark in remarks)])
 

@@ -2,12 +2,13 @@
 
 import math
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import optimize, stats
+from scipy import integrate, optimize, special, stats
 from scipy.special import expit
 
 from simstudy.estimators import fit_nonignorable
@@ -16,10 +17,12 @@ from simstudy.estimators.nonignorable.design import outcome_design, response_des
 from simstudy.estimators.nonignorable.inference import estimate
 from simstudy.estimators.nonignorable.sample import FAMILIES, read
 from simstudy.estimators.nonignorable.search.scan import Maximum, build_model
-from simstudy.estimators.nonignorable.widening import laws
+from simstudy.estimators.nonignorable.widening import continuous_laws, count_laws
 from simstudy.estimators.nonignorable.widening.extensions import (
     CUBICS,
     DISPERSION,
+    EXTRA_ZEROS,
+    POWER,
     SHAPE,
     SPLINES,
     SPREAD,
@@ -32,6 +35,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 POISSON_MEAN, BINOMIAL_MEAN = 2.660289, 2.017660  # E(Y) of `simulate`, by quadrature
+GAMMA_MEAN = POISSON_MEAN * math.exp(-0.5)
 
 
 def fit(y, X, Z, family="gaussian", mechanism="logistic", **options):
@@ -43,15 +47,42 @@ def wrong(form, seed=0, n=1000):
     return (*simulate(seed, n, family, **changes), family)
 
 
-def extended(data, family, mechanism, added):
+def extended(data, family, mechanism, added, is_underdispersed=False):
     """The wider likelihood, and a point of it that is no maximum."""
-    sample = read(*data, family, None, None, None)
+    sample = read(*data, family, None, 5 if family == "binomial" else None, None)
     model = build_model(outcome_design(sample, 1, 3, 0), response_design(sample), MECHANISMS[mechanism])
     extensions = Extensions.of(model, mechanism, model.ignorable.parameters)
+    extensions = replace(extensions, is_underdispersed=is_underdispersed)
     at = extensions.embed(model.ignorable.parameters, ())[extensions.uses(added)]
     at += np.random.default_rng(2).normal(0, 0.1, len(at))
     at[-1] = -0.8
     return extensions, extensions.likelihood(added), at
+
+
+def plain_loglik(extensions, at, law_of_row, expect):
+    """``law_of_row(i, eta)`` is a density of y, and ``expect`` sums or integrates a function of y."""
+    sample, d, w = (
+        extensions.design.sample,
+        extensions.design.outcome.columns,
+        extensions.linear_response.columns,
+    )
+    total = 0.0
+    for i, (eta, u) in enumerate(zip(at[: len(d)] @ d, at[-1 - len(w) : -1] @ w, strict=True)):
+        density, side = law_of_row(i, eta), 1 if i < len(sample.y) else -1
+
+        def joint(y, density=density, side=side, u=u):
+            return density(y) * expit(side * (u + at[-1] * (y - sample.centre) / sample.spread))
+
+        total += math.log(joint(sample.y[i]) if side == 1 else expect(joint))
+    return total
+
+
+def conway_maxwell(mean, nu, trials=None):
+    """The chances of 0, 1, 2, ... under the law that has this mean."""
+    y = np.arange(trials + 1 if trials else 200)
+    log_base = -nu * (special.gammaln(y + 1) + (special.gammaln(trials - y + 1) if trials else 0))
+    tilt = optimize.brentq(lambda t: special.softmax(log_base + t * y) @ y - mean, -200, 200, xtol=1e-14)
+    return np.pad(special.softmax(log_base + tilt * y), (0, 200 - len(y)))
 
 
 def assert_derivatives_match_differences(evaluate, at):
@@ -73,7 +104,7 @@ def test_the_flexible_errors_likelihood(mechanism, shape):
         extensions.design.outcome.columns,
         extensions.response(added).columns,
     )
-    alpha, (skew, tail) = at[-1] / sample.spread, laws.error_shape(shape)
+    alpha, (skew, tail) = at[-1] / sample.spread, continuous_laws.error_shape(shape)
     rows = sinh_arcsinh_rows(
         np.append(sample.y, np.full(sample.n - len(sample.y), np.nan)),
         at[: len(d)] @ d,
@@ -120,6 +151,106 @@ def test_the_free_dispersion_of_trials_is_the_beta_binomial(s, most_trials):
         expected += math.log(stats.betabinom.pmf(values, m, p / phi, (1 - p) / phi) @ responding)
     assert likelihood.evaluate(at).llf == pytest.approx(expected, abs=1e-6)
     assert_derivatives_match_differences(likelihood.evaluate, at)
+
+
+@pytest.mark.parametrize(
+    ("family", "s", "zeros"),
+    [
+        ("poisson", 0.3, 0),
+        ("poisson", 2.5, 0),
+        ("binomial", 1.5, 0),
+        ("poisson", 0, 0.6),
+        ("poisson", 1, 1.2),
+    ],
+)
+def test_the_likelihood_of_counts_with_less_variance_or_extra_zeros(family, s, zeros):
+    own = {block: value for block, value in [(DISPERSION, s), (EXTRA_ZEROS, zeros)] if value}
+    extensions, likelihood, at = extended(simulate(1, 120, family), family, "logistic", own, True)
+    first = len(extensions.design.outcome.columns)
+    at[first : first + len(own)] = list(own.values())
+    nu, kept = count_laws.concentration(s)[0], math.exp(1 - math.cosh(zeros))
+
+    def law_of_row(i, eta):
+        is_binomial = family == "binomial"
+        chances = (
+            conway_maxwell(5 * expit(eta), nu, 5) if is_binomial else conway_maxwell(math.exp(eta) / kept, nu)
+        )
+        return lambda y: kept * chances[np.intp(y)] + (1 - kept) * (y == 0)
+
+    expected = plain_loglik(extensions, at, law_of_row, lambda joint: joint(np.arange(200)).sum())
+    assert likelihood.evaluate(at).llf == pytest.approx(expected, abs=1e-6)
+    assert_derivatives_match_differences(likelihood.evaluate, at)
+
+
+@pytest.mark.parametrize(
+    ("power", "added"), [(0, {POWER}), (-0.4, {POWER, SPREAD}), (2.5, {POWER}), (1, {SPREAD})]
+)
+def test_the_wider_gamma_likelihood_is_scipys_generalised_gamma(power, added):
+    extensions, likelihood, at = extended(simulate(1, 60, "gamma"), "gamma", "logistic", added)
+    blocks, first = extensions.blocks[extensions.uses(added)], len(extensions.design.outcome.columns)
+    at[blocks == POWER] = 4 * math.asin((power - 1) / 4)
+    spread = extensions.spread if SPREAD in added else extensions.spread[:1]
+    shapes = np.exp(at[first : first + len(spread)] @ spread)
+
+    def law_of_row(i, eta):
+        law, args = (
+            (stats.gengamma, (shapes[i] / power**2, power))
+            if power
+            else (stats.lognorm, (shapes[i] ** -0.5,))
+        )
+        scale = math.exp(eta) / law.mean(*args)
+        return lambda y: law.pdf(y, *args, scale=scale)
+
+    def expect(joint):
+        log_y = np.linspace(-15, 10, 2001)
+        return integrate.trapezoid(joint(np.exp(log_y)) * np.exp(log_y), log_y)
+
+    assert likelihood.evaluate(at).llf == pytest.approx(
+        plain_loglik(extensions, at, law_of_row, expect), abs=1e-5
+    )
+    assert_derivatives_match_differences(likelihood.evaluate, at)
+
+
+def thinned(rng, eta):
+    trials = np.ceil(2 * np.exp(eta)).astype(int)
+    return rng.binomial(trials, np.exp(eta) / trials)
+
+
+def with_zeros(share, level=1):
+    return lambda rng, eta: rng.poisson(level * np.exp(eta) / (1 - share)) * (rng.random(len(eta)) > share)
+
+
+@pytest.mark.parametrize(
+    ("family", "draw_y", "form", "law"),
+    [
+        ("poisson", thinned, "dispersion", {"nu": 1.8}),
+        ("negative_binomial", thinned, "dispersion", {"nu": 1.8}),
+        ("poisson", with_zeros(0.15), "zeros", {"share of extra zeros": 0.15}),
+        ("poisson", with_zeros(0.8), "zeros", {"share of extra zeros": 0.8}),
+        ("gamma", lambda rng, eta: rng.lognormal(eta - 0.18, 0.6), "gamma_law", {"shape": 0.6**-2}),
+        ("gamma", lambda rng, eta: rng.gamma(2.5 * np.exp(eta), 0.4), "error_spread", {"shape": 3.2}),
+    ],
+)
+def test_a_wrong_law_of_counts_or_amounts_is_found_and_mended(family, draw_y, form, law):
+    data, mean = simulate(0, 8000, family, draw_y=draw_y), GAMMA_MEAN if family == "gamma" else POISSON_MEAN
+    found, paper = fit(*data, family, n_knots=2), fit(*data, family, n_knots=2, widen=False)
+    assert form in found.widened and "misfit" not in found.flags
+    assert found.mean_conf_int(0.01)[0] < mean < found.mean_conf_int(0.01)[1]
+    assert abs(paper.mean - mean) > 3 * paper.mean_se
+    assert {name: found.law[name] for name in law} == pytest.approx(law, rel=0.2)
+    assert "widened to" in found.summary()
+
+
+def test_zeros_among_large_counts_are_not_taken_for_variance():
+    y, X, Z = simulate(0, 300, "poisson", alpha=0, draw_y=with_zeros(0.1, level=300))
+    found = fit(y, X, Z, "poisson", n_knots=3, scan=False)
+    assert found.status == "ok"
+    assert found.law["share of extra zeros"] == pytest.approx(np.mean(y[~np.isnan(y)] == 0), abs=0.02)
+
+
+def test_a_y_that_no_wider_law_describes_is_flagged():
+    data = simulate(0, 600, "gamma", draw_y=lambda rng, eta: np.exp(eta) * (1 + rng.pareto(3, len(eta))))
+    assert "misfit" in fit(*data, "gamma", n_knots=1).flags
 
 
 def test_correlated_trials_are_found_and_mended():
@@ -214,10 +345,14 @@ def test_an_excess_variance_that_is_hard_to_see_leaves_the_mean_covered():
     )
 
 
-def test_the_tests_keep_their_size():
-    pvalues = pd.DataFrame([fit(*simulate(seed, 600), n_knots=0).form_pvalues for seed in range(200)])
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma"])
+def test_the_tests_keep_their_size(family):
+    fits = (fit(*simulate(seed, 600, family), family, n_knots=1) for seed in range(200))
+    pvalues = pd.DataFrame([found.form_pvalues for found in fits])
     for form in pvalues:
-        assert stats.binomtest(int((pvalues[form] < 0.1).sum()), 200, 0.1).pvalue > 0.002, form
+        # A chance excess of zeros often widens the dispersion first, and then no longer shows.
+        side = "greater" if form == "zeros" else "two-sided"
+        assert stats.binomtest(int((pvalues[form] < 0.1).sum()), 200, 0.1, side).pvalue > 0.002, form
 
 
 def test_where_alpha_is_plain_the_test_of_responding_is_the_usual_score_test():
@@ -232,8 +367,10 @@ def test_where_alpha_is_plain_the_test_of_responding_is_the_usual_score_test():
 
 @pytest.mark.parametrize("n", [500, 20_000])
 def test_intervals_with_bends_are_those_of_a_dense_profile(n):
-    data = simulate(0, n, "poisson", bend=1.5)
-    found, paper = fit(*data, "poisson", n_knots=0), fit(*data, "poisson", n_knots=0, widen=False)
+    data = simulate(
+        0, n, "bernoulli", bend=1.5
+    )  # its law is never widened, so the paper's fit is the straight one
+    found, paper = fit(*data, "bernoulli", n_knots=0), fit(*data, "bernoulli", n_knots=0, widen=False)
     assert found.widened == ("responding",)
     curve = found.sensitivity(found.maxima[0].alpha + found.alpha_se * np.linspace(-5, 5, 81))
     room = stats.chi2.ppf(0.9, 1) - 2 * (found.llf - curve.llf)

@@ -3,25 +3,20 @@
     log p(y) = log C(m, y) + A(y, p) + A(m - y, q) - A(m, 1),    A(k, p) = sum over j < k of log(p + j phi)
 
 The trials of a row have the correlation phi / (1 + phi), and phi = 0 gives the binomial law. The sums are
-cheap only one y after another. So a row's densities are tabulated, and ``TABULATED`` reads them from there.
+cheap only one y after another. So a row's densities are tabulated.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simstudy.estimators._numerics.arrays import Array
 from simstudy.estimators._numerics.jit import kernel
-from simstudy.estimators.nonignorable.densities.elementary import exp, inlined, log
+from simstudy.estimators.nonignorable.densities.elementary import exp, log
 from simstudy.estimators.nonignorable.densities.families import (
-    POISSON,
     Constants,
-    Density,
-    Triple,
     specialised,
 )
 from simstudy.estimators.nonignorable.densities.mechanisms import Mechanism, Probability
@@ -45,7 +40,7 @@ def _running_sums(probability: Probability, phi: float, count: int, sums: Array)
 
 @cache
 def tabulate(link: Mechanism) -> Callable[..., Array]:
-    """The six numbers of a ``Density``, with a column for each row and each y from its lowest to its highest.
+    """The table that ``TABULATED`` reads. Each row has the y from its lowest to its highest.
 
     ``constants`` are phi and its first two derivatives in s, and ``log_factorials`` reach the most trials.
     """
@@ -62,7 +57,7 @@ def tabulate(link: Mechanism) -> Callable[..., Array]:
         (phi, phi_s, phi_ss), most, n_columns = constants, len(log_factorials) - 1, 0
         for i in range(len(eta)):
             n_columns += highest[i] - lowest[i] + 1
-        table, column = np.empty((6, n_columns)), 0
+        table, column = np.empty((7, n_columns)), 0
         wins, losses, either = np.zeros((most + 1, 6)), np.zeros((most + 1, 6)), np.zeros((most + 1, 6))
         _running_sums((1.0, 0.0, 0.0, 0.0), phi, most, either)
         for i in range(len(eta)):
@@ -76,29 +71,8 @@ def tabulate(link: Mechanism) -> Callable[..., Array]:
                 table[5, column] = table[5, column] * phi_s * phi_s + table[2, column] * phi_ss
                 table[2, column] *= phi_s
                 table[4, column] *= phi_s
+                table[6, column] = y
                 column += 1
         return table
 
     return kernel(specialised(beta_binomial, link.name))
-
-
-@inlined
-def _density(y: float, tabulated: Any, first_column: float, trials: float, constants: Constants) -> Density:
-    return tabulated
-
-
-@inlined
-def _grid(
-    first_column: float, trials: float, constants: Constants, alpha: float, u: float, spacing: float
-) -> Triple:
-    return first_column, 1.0, trials + 1
-
-
-@inlined
-def _node(q: int, start: float, step: float, trials: float, table: Array) -> tuple[float, Density, float]:
-    k = np.uint64(int(start) + q)
-    return float(q), (table[0, k], table[1, k], table[2, k], table[3, k], table[4, k], table[5, k]), 0.0
-
-
-# In place of a row's eta, it takes the row's first column in the table.
-TABULATED = replace(POISSON, name="tabulated", density=_density, grid=_grid, node=_node)

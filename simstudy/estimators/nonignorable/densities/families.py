@@ -30,7 +30,7 @@ Density = tuple[float, float, float, float, float, float]
 Triple = tuple[float, float, float]
 
 # The grids leave out about e^-28 = 7e-13 of the mass of Y on each side.
-_TAIL = 28.0
+LOST_TAIL = 28.0
 NORMAL_RANGE = 7.5
 
 
@@ -116,10 +116,12 @@ GAUSSIAN = Family(
 
 def _gamma_constants(s: float) -> Constants:
     shape = math.exp(s)
-    lost = math.exp(-_TAIL)
+    lost = math.exp(-LOST_TAIL)
     # Below shape 1 the quantile can underflow, and P(G < g) = g^shape / shape! is exact so far down.
     log_lowest = (
-        math.log(special.gammaincinv(shape, lost)) if shape > 1 else (math.lgamma(shape + 1) - _TAIL) / shape
+        math.log(special.gammaincinv(shape, lost))
+        if shape > 1
+        else (math.lgamma(shape + 1) - LOST_TAIL) / shape
     )
     return (
         shape,
@@ -141,15 +143,29 @@ def _gamma_density(y: float, log_y: float, eta: float, known: float, constants: 
 
 
 @inlined
+def log_grid(
+    eta: float,
+    least_density: float,
+    log_lowest: float,
+    highest: float,
+    alpha: float,
+    u: float,
+    spacing: float,
+) -> Triple:
+    """Nodes that are even in log y. The limits are relative to the mean, and the density is squared."""
+    # F changes where alpha y + u is within a few units of 0, and there d(alpha y) / d(log y) is alpha y.
+    steepness = min(abs(u) + 2, abs(alpha) * exp(eta) * highest)
+    per_unit = 0.8 * steepness / spacing
+    step = 1 / math.sqrt(least_density + per_unit * per_unit)
+    return eta + log_lowest, step, _whole_vectors((log(highest) - log_lowest) / step + 1)
+
+
+@inlined
 def _gamma_grid(
     eta: float, known: float, constants: Constants, alpha: float, u: float, spacing: float
 ) -> Triple:
     shape, _, _, _, log_lowest, highest = constants
-    # F changes where alpha y + u is within a few units of 0, and there d(alpha y) / d(log y) is alpha y.
-    steepness = min(abs(u) + 2, abs(alpha) * exp(eta) * highest)
-    per_unit = 0.8 * steepness / spacing
-    step = 1 / math.sqrt(1.5 * shape + 9 + per_unit * per_unit)
-    return eta + log_lowest, step, _whole_vectors((log(highest) - log_lowest) / step + 1)
+    return log_grid(eta, 1.5 * shape + 9, log_lowest, highest, alpha, u, spacing)
 
 
 @inlined
@@ -177,9 +193,9 @@ GAMMA = Family(
 @inlined
 def count_range(mean: float, variance: float, tail_scale: float) -> tuple[float, float]:
     """The first count and the number of counts that matter, by Bernstein's inequality."""
-    reach = math.sqrt(2 * _TAIL * variance)
+    reach = math.sqrt(2 * LOST_TAIL * variance)
     first = max(np.floor(mean - reach), 0.0)
-    return first, _whole_vectors(mean + reach + _TAIL * tail_scale - first + 1)
+    return first, _whole_vectors(mean + reach + LOST_TAIL * tail_scale - first + 1)
 
 
 @inlined

@@ -8,7 +8,8 @@ t = alpha (y - centre) + u, let b(y) and B(y) be the gradient and Hessian in tho
 
 where the expectation is over y given non-response. The kernels fill ``scores`` (4, n) and the upper
 triangle of ``curvatures`` (4, 4, n), and return the sum of the log-likelihoods. Respondents come first.
-The errors of ``sinh_arcsinh`` add two more channels, for their skew and their tails.
+The errors of ``sinh_arcsinh`` add two more channels, for their skew and their tails. Other laws with a second
+parameter borrow that of the skew.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,8 @@ from simstudy.estimators.nonignorable.densities.families import Constants, Famil
 from simstudy.estimators.nonignorable.densities.mechanisms import Mechanism
 
 ETA, S, U, ALPHA, SKEW, TAIL = range(6)
+# The lower triangle of the curvatures is free. Its cell [S, OWN_TERM] keeps each row's term, for a mixture.
+OWN_TERM = 0
 
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
 summing_kernel = kernel(fastmath={"reassoc", "contract", "nsz"})
@@ -53,6 +56,7 @@ def outcome_rows(family: Family) -> Callable[..., float]:
                 y[i], statistic[i], eta[i], known[i], constants
             )
             total += log_p
+            curvatures[S, OWN_TERM, i] = log_p
             scores[ETA, i], scores[S, i] = in_eta, in_s
             curvatures[ETA, ETA, i], curvatures[ETA, S, i], curvatures[S, S, i] = eta_eta, eta_s, s_s
         return total
@@ -133,7 +137,7 @@ def missing_rows(family: Family, mechanism: Mechanism) -> Callable[..., tuple[fl
                 return -np.inf, -np.inf
             log_integral = log(mass) + shift
             total, least = total + log_integral, min(least, log_integral)
-            per = 1 / mass
+            curvatures[S, OWN_TERM, i], per = log_integral, 1 / mass
             e, s, v, a = e * per, s * per, v * per, a * per
             scores[ETA, i], scores[S, i], scores[U, i], scores[ALPHA, i] = e, s, v, a
             curvatures[ETA, ETA, i] = ee * per - e * e
@@ -160,7 +164,7 @@ def missing_binary_rows(link: Mechanism, mechanism: Mechanism) -> Callable[..., 
         first: int, eta: Array, u: Array, alpha: float, centre: float, scores: Array, curvatures: Array
     ) -> tuple[float, float]:
         y0, y1 = -centre, 1 - centre
-        log_sums = np.empty(len(eta))
+        log_sums = curvatures[S, OWN_TERM]
         for i in range(np.uint64(first), np.uint64(len(eta))):
             # At y = 0 and at y = 1: p(y) and 1 - F, each with the slope and curvature of its logarithm.
             p0, p0_exponent, e0, ee0 = failure(eta[i])

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simstudy.estimators._numerics.arrays import Array
-from simstudy.estimators.nonignorable.densities.mechanisms import MECHANISMS
+from simstudy.estimators.nonignorable.densities.mechanisms import MECHANISMS, Mechanism
 from simstudy.estimators.nonignorable.densities.rows import summing_kernel
 from simstudy.estimators.nonignorable.densities.sinh_arcsinh import moments
 from simstudy.estimators.nonignorable.design import Design, Orthogonal, centre
 from simstudy.estimators.nonignorable.sample import Sample
-from simstudy.estimators.nonignorable.search.likelihood import Likelihood, observed_data
+from simstudy.estimators.nonignorable.search.likelihood import Law, Likelihood, family_law, observed_data
 from simstudy.estimators.nonignorable.search.newton import maximise
 from simstudy.estimators.nonignorable.search.scan import CLOSE, Model
-from simstudy.estimators.nonignorable.widening import laws
+from simstudy.estimators.nonignorable.widening import continuous_laws, count_laws
 
 # The blocks. A bend in responding is a cubic in each z, plus whatever else the outcome's splines can do.
-PAPER, SPREAD, SHAPE, DISPERSION, CUBICS, SPLINES = range(6)
+PAPER, SPREAD, SHAPE, POWER, DISPERSION, EXTRA_ZEROS, CUBICS, SPLINES = range(8)
 
 # Where every row in a stretch of z responds, a bend would run to infinity. This ridge, a normal prior with a
 # standard deviation of 10 on the scale of F's argument, stops it and is too weak to matter elsewhere.
@@ -34,7 +34,11 @@ def law_blocks(sample: Sample) -> tuple[int, ...]:
     """The blocks that can widen the law of y. One trial has no law but the Bernoulli."""
     if sample.family_name == "gaussian":
         return SHAPE, SPREAD
-    return () if sample.is_binary or sample.family_name == "gamma" else (DISPERSION,)
+    if sample.family_name == "gamma":
+        return POWER, SPREAD
+    if sample.family_name in ("poisson", "negative_binomial"):
+        return DISPERSION, EXTRA_ZEROS
+    return () if sample.is_binary else (DISPERSION,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,8 @@ class Extensions:
     """The widest model. ``blocks`` has the block of each of its parameters, in the likelihood's order.
 
     ``spread`` holds the columns of the log scale, from a row of ones. ``bends`` holds the columns that the
-    cubics and splines add to responding; they are orthogonal to those of ``linear_response``.
+    cubics and splines add to responding; they are orthogonal to those of ``linear_response``. Counts with
+    too little variance need another law than those with too much, and ``is_underdispersed`` chooses it.
     """
 
     design: Design
@@ -53,6 +58,7 @@ class Extensions:
     bends: Array
     ignorable: Array  # the paper's parameters at alpha = 0
     complete_case_llf: float
+    is_underdispersed: bool = False
 
     @classmethod
     def of(cls, model: Model, mechanism: str, parameters: Array) -> "Extensions":
@@ -62,9 +68,9 @@ class Extensions:
         spread = np.ones((1, sample.n))
         if SPREAD in law_blocks(sample):
             spread = _spread_columns(design, parameters[1:n_beta].dot(design.outcome.columns[1:]))
-            law += [SPREAD] * (len(spread) - 1) + [SHAPE] * 2
-        elif DISPERSION in law_blocks(sample):
-            law += [DISPERSION]
+            law += [SPREAD] * (len(spread) - 1) + ([SHAPE] * 2 if SHAPE in law_blocks(sample) else [POWER])
+        else:
+            law += law_blocks(sample)
         bends, bend_blocks = _bend_columns(design, response)
         blocks = np.array([*[PAPER] * n_beta, *law, *[PAPER] * len(response.columns), *bend_blocks, PAPER])
         ignorable = model.ignorable.parameters
@@ -80,7 +86,7 @@ class Extensions:
         """The same law of the data, in the parameters of the widest model."""
         widest = np.zeros(len(self.blocks))
         if self.design.sample.family_name == "negative_binomial":
-            widest[self.blocks == DISPERSION] = laws.assumed_dispersion(self.design.sample)
+            widest[self.blocks == DISPERSION] = count_laws.assumed_dispersion(self.design.sample)
         widest[self.uses(added)] = parameters
         return widest
 
@@ -92,22 +98,37 @@ class Extensions:
         return Orthogonal(np.concatenate([linear.columns, bends]), to_original)
 
     def likelihood(self, added: Collection[int]) -> Likelihood:
-        sample, mechanism, law = self.design.sample, MECHANISMS[self.mechanism], None
-        if SPREAD in added or SHAPE in added:
-            spread = self.spread if SPREAD in added else self.spread[:1]
-            law = laws.flexible_errors(sample, mechanism, spread, SHAPE in added)
-        elif DISPERSION in added:
-            law = laws.free_dispersion(sample, mechanism)
-        likelihood = observed_data(self.design, self.response(added), mechanism, law)
+        mechanism = MECHANISMS[self.mechanism]
+        likelihood = observed_data(self.design, self.response(added), mechanism, self._law(added, mechanism))
         if CUBICS in added:
             likelihood.ridge = np.where(self.blocks[self.uses(added)] >= CUBICS, _BEND_RIDGE, 0.0)
         return likelihood
 
+    def _law(self, added: Collection[int], mechanism: Mechanism) -> Law:
+        sample, spread = self.design.sample, self.spread if SPREAD in added else self.spread[:1]
+        if sample.family_name == "gaussian" and (SPREAD in added or SHAPE in added):
+            return continuous_laws.flexible_errors(sample, mechanism, spread, SHAPE in added)
+        if SPREAD in added or POWER in added:
+            return continuous_laws.generalised_gamma(sample, mechanism, spread, POWER in added)
+        if DISPERSION not in added:
+            law = family_law(sample, mechanism)
+        elif self.is_underdispersed:
+            law = count_laws.less_variance(sample, mechanism)
+        else:
+            law = count_laws.more_variance(sample, mechanism)
+        return count_laws.with_extra_zeros(sample, mechanism, law) if EXTRA_ZEROS in added else law
+
+    def is_one_sided(self, block: int) -> bool:
+        """Whether the paper's model is an end of this block's range. The likelihood is flat in it there."""
+        has_least_variance = self.design.sample.family_name in ("poisson", "binomial")
+        return block == EXTRA_ZEROS or (block == DISPERSION and has_least_variance)
+
     def model(self, added: Collection[int]) -> Model:
         """The wider model, with its own maximum at alpha = 0."""
         start = self.embed(self.ignorable, ())
-        if laws.has_least_variance(self.design.sample):
-            start[self.blocks == DISPERSION] = 1.0  # at 0 the likelihood is flat in it
+        for block, away_from_the_end in ((DISPERSION, 1.0), (EXTRA_ZEROS, 0.5)):
+            if self.is_one_sided(block):
+                start[self.blocks == block] = away_from_the_end
         likelihood = self.likelihood(added)
         point = likelihood.evaluate(start[self.uses(added)])
         ascent = maximise(likelihood.evaluate, point, hold_last=True, tolerance=CLOSE)
@@ -117,20 +138,39 @@ class Extensions:
     def describe_law(self, parameters: Array, added: Collection[int]) -> dict[str, float]:
         """The fitted law of y, in the usual terms. Empty unless the law was widened."""
         widest, first = self.embed(parameters, added), len(self.design.outcome.columns)
-        if DISPERSION in added:
-            phi = laws.excess_variance(self.design.sample, widest[first])[0]
-            if self.design.sample.family_name == "binomial":
-                return {"correlation": phi / (1 + phi)}
-            return {"size": 1 / phi if phi else math.inf}
-        if SPREAD not in added and SHAPE not in added:
+        if DISPERSION in added or EXTRA_ZEROS in added:
+            return self._describe_counts(widest[first:], added)
+        if not {SPREAD, SHAPE, POWER} & set(added):
             return {}
-        deviation, skewness, kurtosis = moments(*laws.error_shape(widest[self.blocks == SHAPE]))
-        sigmas = deviation * np.exp(widest[first : first + len(self.spread)].dot(self.spread))
-        law = {"sigma": math.sqrt(np.mean(sigmas**2))}
+        scales = np.exp(widest[first : first + len(self.spread)].dot(self.spread))
+        if self.design.sample.family_name == "gamma":
+            name, law = "shape", {"shape": math.exp(np.log(scales).mean())}
+        else:
+            deviation, skewness, kurtosis = moments(
+                *continuous_laws.error_shape(widest[self.blocks == SHAPE])
+            )
+            scales *= deviation
+            name, law = "sigma", {"sigma": math.sqrt(np.mean(scales**2))}
         if SPREAD in added:
-            law |= {"least sigma": float(sigmas.min()), "greatest sigma": float(sigmas.max())}
+            law |= {f"least {name}": float(scales.min()), f"greatest {name}": float(scales.max())}
         if SHAPE in added:
             law |= {"skewness": skewness, "excess kurtosis": kurtosis}
+        if POWER in added:
+            law["power"] = continuous_laws.gamma_power(widest[self.blocks == POWER].item())[0]
+        return law
+
+    def _describe_counts(self, own: Array, added: Collection[int]) -> dict[str, float]:
+        law = {}
+        if DISPERSION in added:
+            phi = count_laws.excess_variance(self.design.sample, own[0])[0]
+            if self.is_underdispersed:
+                law["nu"] = count_laws.concentration(own[0])[0]
+            elif self.design.sample.family_name == "binomial":
+                law["correlation"] = phi / (1 + phi)
+            else:
+                law["size"] = 1 / phi if phi else math.inf
+        if EXTRA_ZEROS in added:
+            law["share of extra zeros"] = -math.expm1(-count_laws.from_zero(own[1])[0])
         return law
 
 

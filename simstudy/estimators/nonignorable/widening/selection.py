@@ -7,30 +7,49 @@ likelihood ratio decides. The most significant is widened, and the rest are test
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
+from simstudy.estimators.nonignorable.sample import Sample
 from simstudy.estimators.nonignorable.search.knots import Solved
 from simstudy.estimators.nonignorable.search.newton import Point, maximise, newton_step
 from simstudy.estimators.nonignorable.search.scan import Maximum, Model
+from simstudy.estimators.nonignorable.widening.continuous_laws import error_shape
 from simstudy.estimators.nonignorable.widening.extensions import (
     CUBICS,
     DISPERSION,
+    EXTRA_ZEROS,
+    POWER,
     SHAPE,
     SPLINES,
     SPREAD,
     Extensions,
 )
-from simstudy.estimators.nonignorable.widening.laws import error_shape, has_least_variance
 
-FORM_OF_BLOCK = {SHAPE: "error_shape", SPREAD: "error_spread", DISPERSION: "dispersion", CUBICS: "responding"}
+FORM_OF_BLOCK = {
+    SHAPE: "error_shape",
+    SPREAD: "error_spread",
+    POWER: "gamma_law",
+    DISPERSION: "dispersion",
+    EXTRA_ZEROS: "zeros",
+    CUBICS: "responding",
+}
 
-# The level of each form's test. A bend or an excess variance that biases E(Y) by two standard errors is still
+# The level of each form's test. A bend, a tail or a variance that biases E(Y) by two standard errors is still
 # hard to see, so those tests are the more lenient.
-LEVELS = {"error_shape": 0.01, "error_spread": 0.01, "dispersion": 0.2, "responding": 0.1}
+_LEVELS = {
+    "error_shape": 0.01,
+    "error_spread": 0.01,
+    "gamma_law": 0.05,
+    "dispersion": 0.25,
+    "zeros": 0.05,
+    "responding": 0.1,
+}
+# Too little variance is rarer than too much, so it has only this share of the level.
+_SHARE_BELOW = 0.2
 # A law is refitted if its score test has a p-value below this, or below its level.
 _DOUBT = 0.03
 _ROWS_PER_PARAMETER = 4
@@ -59,36 +78,62 @@ class Widening:
         return len(self.extensions.bends) if CUBICS in self.added else 0
 
 
+def level(form: str, sample: Sample) -> float:
+    """The p-value below which a form is widened."""
+    # A gamma y is skewed, so there an unequal spread biases E(Y) more, and is harder to see.
+    return _LEVELS["gamma_law" if form == "error_spread" and sample.family_name == "gamma" else form]
+
+
 def choose_forms(solved: Solved, mechanism: str, solve: Callable[[Model], Solved]) -> tuple[Widening, Solved]:
     """From the paper's model with its maxima. Also returns the model with the chosen law, but no bends."""
     best = solved[1][0]
     extensions = Extensions.of(solved[0], mechanism, best.point.parameters)
     blocks = set(extensions.blocks.tolist())
-    widest, added, pvalues = extensions.likelihood(blocks), frozenset[int](), {}
+    widest, added, pvalues = extensions.likelihood(blocks), frozenset[int](), dict[str, float]()
     while best.status != "failed":
         point = widest.evaluate(extensions.embed(best.point.parameters, added))
         rejected = []
-        for block in (SHAPE, SPREAD, DISPERSION):
+        if DISPERSION in blocks - added and extensions.is_one_sided(DISPERSION):
+            slope = point.gradient[extensions.blocks == DISPERSION].item()
+            extensions = replace(extensions, is_underdispersed=slope < 0)
+        for block in (SHAPE, SPREAD, POWER, DISPERSION, EXTRA_ZEROS):
             if block in blocks - added and _has_room(extensions, added | {block}):
-                pvalue, is_usable = _test_law(extensions, added, block, best, point, solve)
+                # The score test misses zeros that are all but impossible. The dispersion's test sees them.
+                in_doubt = block == EXTRA_ZEROS and pvalues.get("dispersion", 1.0) < _DOUBT and not added
+                pvalue, is_usable = _test_law(extensions, added, block, best, point, solve, in_doubt)
                 pvalues[FORM_OF_BLOCK[block]] = pvalue
-                if pvalue < LEVELS[FORM_OF_BLOCK[block]] and is_usable:
+                if pvalue < level(FORM_OF_BLOCK[block], extensions.design.sample) and is_usable:
                     rejected.append((pvalue, block))
         if rejected:
-            added |= {min(rejected)[1]}
+            # Extra zeros also look like extra variance, so they come first if both p-values round to 0.
+            added |= {EXTRA_ZEROS if (0.0, EXTRA_ZEROS) in rejected else min(rejected)[1]}
             solved = solve(extensions.model(added))
+            if _ends_at_poisson(extensions, added, solved):
+                extensions = replace(extensions, is_underdispersed=True)
+                solved = solve(extensions.model(added))
             best = solved[1][0]
+            if DISPERSION in added and extensions.is_underdispersed:
+                widest = extensions.likelihood(blocks)
             # The other p-values were under a law that is now rejected.
             pvalues = {FORM_OF_BLOCK[block]: pvalues[FORM_OF_BLOCK[block]] for block in sorted(added)}
             continue
         if CUBICS in blocks and math.isfinite(point.llf):
             pvalues["responding"] = _test_bends(extensions, added, point)
-            if pvalues["responding"] < LEVELS["responding"]:
+            if pvalues["responding"] < _LEVELS["responding"]:
                 added |= {CUBICS, SPLINES}  # once responding bends, no part of the curves can be trusted
-                if pvalues.get("error_shape", 1.0) < LEVELS["error_shape"]:
+                if pvalues.get("error_shape", 1.0) < _LEVELS["error_shape"]:
                     added |= {SHAPE}  # alpha now rests on the law of y, so even light tails matter
         break
     return Widening(extensions, added, pvalues), solved
+
+
+def _ends_at_poisson(extensions: Extensions, added: frozenset[int], solved: Solved) -> bool:
+    """Whether a negative binomial law, with its size set free, has found no excess variance at all."""
+    sample = extensions.design.sample
+    if sample.family_name != "negative_binomial" or DISPERSION not in added or extensions.is_underdispersed:
+        return False
+    size = extensions.describe_law(solved[1][0].point.parameters, added)["size"]
+    return sample.centre / size < 1e-4
 
 
 def _has_room(extensions: Extensions, added: frozenset[int]) -> bool:
@@ -104,35 +149,44 @@ def _test_law(
     best: Maximum,
     point: Point,
     solve: Callable[[Model], Solved],
+    in_doubt: bool,
 ) -> tuple[float, bool]:
     """The p-value, and whether the wider law could describe the data.
 
-    ``point`` is ``best`` in the widest model.
+    ``point`` is ``best`` in the widest model. A law that is ``in_doubt`` is refitted in any case.
     """
     wider, is_new = added | {block}, extensions.blocks == block
-    free, df = extensions.uses(wider), np.count_nonzero(is_new)
-    # The Poisson or binomial law is an end of its wider family, so only a greater variance counts against it.
-    is_one_sided = has_least_variance(extensions.design.sample)
+    free = extensions.uses(wider)
     if best.status == "ok":
         statistic, is_definite = _decrement(point, free)
-        pvalue = float(chdtrc(df, statistic))
-        if is_one_sided and point.gradient[is_new] <= 0:
-            return 1 - pvalue / 2, True
-        pvalue = pvalue / 2 if is_one_sided else pvalue
-        if is_definite and math.isfinite(point.llf) and pvalue > max(_DOUBT, LEVELS[FORM_OF_BLOCK[block]]):
+        pvalue = _pvalue(extensions, block, statistic)
+        if block == EXTRA_ZEROS and point.gradient[is_new] <= 0:
+            return 1 - pvalue, True
+        is_reliable = is_definite and math.isfinite(point.llf) and not in_doubt
+        if is_reliable and pvalue > max(_DOUBT, level(FORM_OF_BLOCK[block], extensions.design.sample)):
             return pvalue, True
         start = point.parameters.copy()
-        if is_one_sided:
-            start[is_new] = 0.5  # at 0 the likelihood is flat in it
+        if extensions.is_one_sided(block):
+            start[is_new] = 0.5
         evaluate = extensions.likelihood(wider).evaluate
         ascent = maximise(evaluate, evaluate(start[free]), last_limit=30, tolerance=0.03, max_steps=30)
         height, parameters = ascent.height, ascent.point.parameters
     else:  # Newton's method could not leave a boundary, to which a wrong law may well have led.
         refitted = solve(extensions.model(wider))[1][0].point
         height, parameters = refitted.llf, refitted.parameters
-    pvalue = float(chdtrc(df, max(2 * (height - best.point.llf), 0.0)))
     is_too_light = block == SHAPE and error_shape(parameters[is_new[free]])[1] < _LIGHTEST_TAIL
-    return pvalue / 2 if is_one_sided else pvalue, not is_too_light
+    return _pvalue(extensions, block, max(2 * (height - best.point.llf), 0.0)), not is_too_light
+
+
+def _pvalue(extensions: Extensions, block: int, statistic: float) -> float:
+    """Of a chi-squared statistic. The two sides of the Poisson or binomial variance count unequally."""
+    pvalue = float(chdtrc(np.count_nonzero(extensions.blocks == block), statistic))
+    if not extensions.is_one_sided(block):
+        return pvalue
+    if block == EXTRA_ZEROS:
+        return pvalue / 2
+    share = _SHARE_BELOW if extensions.is_underdispersed else 1 - _SHARE_BELOW
+    return min(pvalue / 2 / share, (1 - pvalue / 2) / (1 - share))
 
 
 def _test_bends(extensions: Extensions, added: frozenset[int], point: Point) -> float:
