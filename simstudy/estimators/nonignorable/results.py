@@ -94,7 +94,10 @@ class NonignorableFit(OutcomeFit):
 
     @property
     def widened(self) -> tuple[str, ...]:
-        """The names of the forms that failed their tests and were widened. ``FORMS`` explains them."""
+        """The forms that failed their tests and were widened.
+
+        They are among "error_shape", "error_spread", "gamma_law", "dispersion", "zeros" and "responding".
+        """
         return self._widening.forms if self._widening else ()
 
     @property
