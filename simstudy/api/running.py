@@ -31,7 +31,7 @@ from simstudy.results.replications import Replications
 from simstudy.store.manifest import Manifest
 from simstudy.store.store import Store
 from simstudy.study.errors import StudyError, whole_number
-from simstudy.study.notices import tell
+from simstudy.study.notices import counted, tell
 from simstudy.study.privacy import publishable
 from simstudy.study.study import Study
 
@@ -236,7 +236,7 @@ def execute(
                 stop = stop or _total_failure(results)
             else:
                 if isinstance(stop, KeyboardInterrupt):
-                    tell(f"Stopped after {record.fits_made:,} fits.")
+                    tell(f"Stopped after {counted(record.fits_made, 'fit')}.")
                 if record.standing is Standing.REPLACED:
                     tell("A later run has changed the study in this folder, and its design stands.")
                 elif record.standing is Standing.CURRENT and record.is_recorded:
@@ -311,7 +311,7 @@ def _say_how_it_went(results: Results, record: RunRecord) -> None:
         kept = (
             "are saved, and a rerun goes on from there" if results.folder else "are the exception's .results"
         )
-        tell(f"Stopped after {record.fits_made:,} fits. The partial results {kept}.")
+        tell(f"Stopped after {counted(record.fits_made, 'fit')}. The partial results {kept}.")
 
 
 def _total_failure(results: Results) -> StudyError | None:

@@ -13,7 +13,6 @@ from simstudy.api.results import Results, load
 from simstudy.measures.builtin import COUNTS
 from simstudy.report.escaping import one_line
 from simstudy.report.folder.grid_files import SEED_COLUMN, summary_csv
-from simstudy.report.numbers import counted
 from simstudy.report.tables.published import verdict_text
 from simstudy.report.tables.terminal import aligned
 from simstudy.results.checks.agreement import FEWEST_REPS
@@ -21,6 +20,7 @@ from simstudy.results.checks.baseline import TOLERANCE, Comparison, compare_runs
 from simstudy.results.checks.verdicts import is_unconfirmed
 from simstudy.results.picking import standard_level
 from simstudy.study.errors import StudyError, positive
+from simstudy.study.notices import counted
 
 _MOST_LISTED = 30
 

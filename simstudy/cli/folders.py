@@ -8,6 +8,7 @@ from simstudy.report.messages import problem_lines, status_rows
 from simstudy.report.tables.terminal import aligned
 from simstudy.store.clean import Removal, clean
 from simstudy.store.store import store_of_run
+from simstudy.study.notices import counted
 
 
 def status(options: Namespace) -> None:
@@ -18,7 +19,8 @@ def status(options: Namespace) -> None:
     state = "partial" if results.partial else "complete"
     if store.is_open_for("run"):
         state += ", and running"
-    print(f"{len(manifest.scenarios):,} scenarios, {reps} replications, seed {manifest.seed}: {state}")
+    scenarios = counted(len(manifest.scenarios), "scenario")
+    print(f"{scenarios}, {reps} replications, seed {manifest.seed}: {state}")
     print("\n".join([aligned(status_rows(results)), *problem_lines(results), *results.cautions]))
     if store.damaged:
         print(
@@ -34,9 +36,9 @@ def clean_folder(options: Namespace) -> None:
         offered.append(removal)
         print("To remove:")
         for (estimator, reason), fits in removal.fits.items():
-            print(f"  {fits:,} fits of {estimator}, {reason}")
+            print(f"  {counted(fits, 'fit')} of {estimator}, {reason}")
         if removal.damaged:
-            print(f"  {removal.damaged} damaged or torn chunks")
+            print(f"  {counted(removal.damaged, 'damaged or torn chunk')}")
         can_ask = sys.stdin is not None and sys.stdin.isatty()
         if options.yes or (can_ask and input("Remove them? [y/N] ").strip().lower() in ("y", "yes")):
             return True

@@ -11,7 +11,7 @@ from simstudy.cli.reporting import after_run, draw_without_windows
 from simstudy.config.loading import configure
 from simstudy.engine.replay import replay
 from simstudy.study.errors import StudyError
-from simstudy.study.notices import tell, user_traceback
+from simstudy.study.notices import counted, tell, user_traceback
 
 
 def run(options: Namespace) -> None:
@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
         return
     began = time.monotonic()
     results = configured.run()
-    done = f"Made {results.fits_made:,} fits in {time.monotonic() - began:.1f} s."
+    done = f"Made {counted(results.fits_made, 'fit')} in {time.monotonic() - began:.1f} s."
     if settings.shard is not None:
         tell(
             f"{done} Shard {settings.shard} is stored. The last shard summarises; a run without shard fills "

@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.engine.backends.backend import Backend
 from simstudy.engine.work import Batch, Cost, Outcome, Task
-from simstudy.study.notices import duration
+from simstudy.study.notices import counted, duration
 
 _PILOT_SECONDS = 3.0
 # A chunk's header, beside a chunk of the usual second's work.
@@ -47,10 +47,10 @@ class Forecast:
         if not self.fits:
             return "Nothing to compute: every fit is stored."
         return (
-            f"{self.fits:,} fits to compute: about {duration(self.cpu_seconds)} of CPU, or "
-            f"{duration(self.seconds)} on {self.workers} workers, and {self.disk_bytes / 1e6:,.1f} "
-            "MB of disk. "
-            f"From a pilot of {self.scenarios_timed:,} of {self.scenarios:,} scenarios."
+            f"{counted(self.fits, 'fit')} to compute: about {duration(self.cpu_seconds)} of CPU, or "
+            f"{duration(self.seconds)} on {counted(self.workers, 'worker')}, "
+            f"and {self.disk_bytes / 1e6:,.1f} MB of disk. "
+            f"From a pilot of {self.scenarios_timed:,} of {counted(self.scenarios, 'scenario')}."
         )
 
 

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from simstudy.report.numbers import counted
 from simstudy.results.grids import Grids
 from simstudy.results.problems import Problem, replay_command
 from simstudy.store.manifest import Manifest
 from simstudy.study.design import describe
+from simstudy.study.notices import counted
 
 
 def fits_wanted(grids: Grids) -> Counter[str]:

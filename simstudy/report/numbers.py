@@ -26,10 +26,6 @@ def short_forms(levels: Sequence[Any]) -> dict[str, str]:
     return {level_text(x): f"{float(plain(x)):g}" for x in floats if level_text(x) not in (f"{x:g}", "")}
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(texts: Iterable[str], word: str = "and") -> str:
     """
     >>> listed("abc"), listed("a")

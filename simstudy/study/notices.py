@@ -46,6 +46,14 @@ def some_of(names: Collection[str]) -> str:
     return shown if len(names) <= 5 else f"{shown} and {len(names) - 5:,} more"
 
 
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "fit"), counted(2000, "fit")
+    ('1 fit', '2,000 fits')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def duration(seconds: float) -> str:
     """
     >>> duration(0.25), duration(7200)

@@ -18,6 +18,7 @@ from simstudy.study.levels import Key
 from simstudy.study.limits import require_within_limit
 from simstudy.study.model import Model
 from simstudy.study.names import require_storable_name
+from simstudy.study.notices import counted
 from simstudy.study.own_measures import OwnMeasure, read_measures
 from simstudy.study.sheets.entries import read_published
 from simstudy.study.truth import Truth, by_label, read_truth
@@ -191,7 +192,8 @@ class Study:
         self._check_names(names)
 
     def __repr__(self) -> str:
-        return f"<Study: {len(self.model.scenarios)} scenarios, {len(self.variants)} variants>"
+        scenarios = counted(len(self.model.scenarios), "scenario")
+        return f"<Study: {scenarios}, {counted(len(self.variants), 'variant')}>"
 
     def _read_theory(self, levels: Mapping[str, Any], constants: Mapping[str, Any]) -> dict[str, OfScenario]:
         for name, theory in self.theory.items():

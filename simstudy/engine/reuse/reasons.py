@@ -8,7 +8,7 @@ from simstudy.engine.reuse.validity import Validity
 from simstudy.engine.work import Batch
 from simstudy.store.manifest import Manifest
 from simstudy.store.store import Store
-from simstudy.study.notices import duration, some_of
+from simstudy.study.notices import counted, duration, some_of
 
 _KEEP = (
     "They stay in the store, so stopping now loses nothing. If the change alters no number, run again with "
@@ -32,7 +32,8 @@ def explain(
     inputs = {scenario.identity: scenario.inputs for scenario in old.scenarios}
     changed = [s for s in new.scenarios if inputs.get(s.identity, s.inputs) != s.inputs]
     if changed and not all(reasons.values()):
-        yield f"Recomputing {len(changed):,} scenarios: a level's object or type, or the truth, changed."
+        scenarios = counted(len(changed), "scenario")
+        yield f"Recomputing {scenarios}: a level's object or type, or the truth, changed."
     explained = {name for name, reason in reasons.items() if reason or changed}
     if fits := sum(replaced[name] for name in explained):
         cost = duration(sum(seconds[name] for name in explained))

@@ -14,10 +14,10 @@ from simstudy.report.figures.loops import Levels, Loop
 from simstudy.report.figures.scales import ValueAxis
 from simstudy.report.figures.script_grid import ScriptGrid, is_lost
 from simstudy.report.figures.source_code import attribute, keywords, literal, long_text, tidied
-from simstudy.report.numbers import counted
 from simstudy.report.tables.contents import PARTIAL
 from simstudy.report.templating import environment
 from simstudy.report.view import level_notes, shared_notes, view_of
+from simstudy.study.notices import counted
 
 BARS = "Bars: ±1.96 Monte Carlo errors."
 BANDS = "Bands: ±1.96 Monte Carlo errors."

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.report.messages import size_text, status_rows
-from simstudy.report.numbers import counted, level_text, plain
+from simstudy.report.numbers import level_text, plain
 from simstudy.report.tables.contents import PARTIAL
 from simstudy.report.tables.published import comparison_tables, count_lines, verdict_rows
 from simstudy.report.tables.table import PAGE, Table
@@ -18,7 +18,7 @@ from simstudy.results.checks.verdicts import is_unconfirmed
 from simstudy.results.grids import Grids
 from simstudy.results.problems import replay_command
 from simstudy.study.design import describe
-from simstudy.study.notices import shell_command
+from simstudy.study.notices import counted, shell_command
 from simstudy.study.privacy import publishable
 
 _MOST_LISTED = 30

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from simstudy.report.escaping import one_line, width
-from simstudy.report.numbers import counted
 from simstudy.report.tables.entries import Entry
+from simstudy.study.notices import counted
 
 PARTIAL = "Partial results: some fits have not been made."
 _NARROWEST_HEADING = 14

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simstudy.report.numbers import counted
 from simstudy.report.tables.choosing import Selection, at_estimand
 from simstudy.report.tables.contents import Column
 from simstudy.report.tables.entries import DIFFERS, DIFFERS_AS_KNOWN
 from simstudy.report.tables.quantities import ON_EDGE, STOPPED, WILD, Quantity
 from simstudy.report.view import View
+from simstudy.study.notices import counted
 
 
 def notes_on_numbers(selection: Selection, quantities: list[Quantity], columns: list[Column]) -> list[str]:

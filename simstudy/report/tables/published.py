@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from simstudy.report.escaping import one_line
-from simstudy.report.numbers import counted
 from simstudy.report.tables.contents import Column
 from simstudy.report.tables.entries import DIFFERS, DIFFERS_AS_KNOWN, UNDECIDED, Entry, as_printed, rounded
 from simstudy.report.tables.table import PAGE, Table
 from simstudy.report.tables.terminal import aligned, as_text, line_width
 from simstudy.results.checks.verdicts import Verdict
 from simstudy.study.design import describe
+from simstudy.study.notices import counted
 
 _MOST_LISTED = 20
 _MEANINGS = {

@@ -8,6 +8,7 @@ import xarray as xr
 from simstudy.results.frame import to_frame
 from simstudy.results.replications import Replications
 from simstudy.study.errors import StudyError
+from simstudy.study.notices import counted
 
 _FEWEST_TO_TELL = 10
 
@@ -61,7 +62,7 @@ def caution_lines(replications: Replications, summary: xr.Dataset) -> Iterator[s
 
 
 def _cells(counts: np.ndarray) -> str:
-    return "1 cell" if (cells := np.count_nonzero(counts)) == 1 else f"{cells:,} cells"
+    return counted(int(np.count_nonzero(counts)), "cell")
 
 
 def swapped_limits(replications: Replications, summary: xr.Dataset) -> StudyError | None:

@@ -95,7 +95,7 @@ def vectorized(function: Callable[..., Any] | None = None, *, block: int | None 
     ... def mean(data):
     ...     return data.mean(axis=1)
     >>> ss.Study(draw, {"n": [30]}, truth=0, estimators={"mean": mean})
-    <Study: 1 scenarios, 1 variants>
+    <Study: 1 scenario, 1 variant>
     """
     most = LARGEST_BLOCK if block is None else min(whole_number("block", block, 1), LARGEST_BLOCK)
     if function is None:
