@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.results.checks.agreement import z_limit
+from simstudy.results.checks.agreement import Simulated, z_from_exact, z_limit
 from simstudy.results.grids import Grids
 from simstudy.results.picking import pick
 from simstudy.results.summary import is_in_design
@@ -24,7 +24,10 @@ def assert_within_mcse(
     """Assert that a measure is within Monte Carlo error of ``value`` in every cell that ``where`` picks.
 
     A single cell may be up to three Monte Carlo errors from ``value``. With more cells the limit widens, so
-    that a correct method still fails with only 0.27% of seeds.
+    that a correct method still fails with only about 0.27% of seeds. The rule is that of the verdicts on
+    exact published values, and a small run can exceed that rate: a correct MSE of normal estimates in 20
+    cells fails with 1.6% of seeds at 50 replications, and with 0.6% at 200. Under heavy tails, such as
+    those of t₃, the Monte Carlo error of an MSE is itself unreliable, so check a coverage or a median.
 
     Parameters
     ----------
@@ -65,13 +68,9 @@ def assert_within_mcse(
     is_cell = is_in_design(grid)
     if not is_cell.any():
         raise AssertionError(f"the design has no cell at {where}")
-    limit = z_limit(is_cell.sum())
-    with np.errstate(all="ignore"):
-        slack = 0.0
-        if record.is_share:  # the error at the value asserted, with a continuity correction
-            count = grid[record.out_of].values
-            error, slack = np.sqrt(value * (1 - value) / count), 0.5 / count
-        is_close = np.abs(ours - value) <= limit * error + slack
+    reps = grid[record.out_of].values
+    limit = z_limit(is_cell.sum(), None if record.is_share else reps)
+    is_close = np.abs(z_from_exact(record, Simulated(ours, error, reps), value)) <= limit
     is_bad = is_cell & (~is_close | (n_missing > 0) | (n_failed > max_failed * (n_ok + n_failed)))
     lines = []
     for cell in map(tuple, np.argwhere(is_bad)[:20]):
@@ -82,5 +81,5 @@ def assert_within_mcse(
         counts = f"{n_ok[cell]} fits ok, {n_failed[cell]} failed, {n_missing[cell]} missing"
         lines.append(f"  {place}: {ours[cell]:.4g} ± {error[cell]:.2g} ({counts})")
     if lines:
-        head = f"{measure} is over {limit:.1f} Monte Carlo errors from {value:g}, or lacks fits"
+        head = f"{measure} is over {np.min(limit):.1f} Monte Carlo errors from {value:g}, or lacks fits"
         raise AssertionError("\n".join([f"{head}, in {is_bad.sum()} of {is_cell.sum()} cells:", *lines]))

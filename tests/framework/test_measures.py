@@ -291,3 +291,22 @@ def test_the_assertion_passes_a_right_value_and_fails_a_wrong_or_absent_one():
             ss.assert_within_mcse(results, measure, value, **where)
     with pytest.raises(AssertionError, match="nan"):
         ss.assert_within_mcse(results, "coverage", 0.95, variant="capped(q=0.9)")
+
+
+def test_the_assertion_seldom_fails_a_right_mse_of_a_small_run():
+    factors = {"trial": list(range(60)), "cell": list(range(20))}
+    study = ss.Study(lambda rng, trial, cell: rng.normal(), factors, truth=0, estimators={"itself": float})
+    results = run(study, 50)
+
+    def failures(value):
+        count = 0
+        for trial in factors["trial"]:
+            try:
+                ss.assert_within_mcse(results, "mse", value, trial=trial)
+            except AssertionError:
+                count += 1
+        return count
+
+    # The documented rate is 1.6%. Without the log scale and Student's limit it would be 18%.
+    assert failures(1) <= stats.binom.ppf(0.997, 60, 0.016)
+    assert failures(2.5) == 60
