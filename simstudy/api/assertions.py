@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.results.checks.agreement import Simulated, z_from_exact, z_limit
+from simstudy.results.checks.agreement import Simulated, z_from_exact, z_limit_for
 from simstudy.results.grids import Grids
 from simstudy.results.picking import pick
 from simstudy.results.summary import is_in_design
@@ -68,9 +68,9 @@ def assert_within_mcse(
     is_cell = is_in_design(grid)
     if not is_cell.any():
         raise AssertionError(f"the design has no cell at {where}")
-    reps = grid[record.out_of].values
-    limit = z_limit(is_cell.sum(), None if record.is_share else reps)
-    is_close = np.abs(z_from_exact(record, Simulated(ours, error, reps), value)) <= limit
+    simulated = Simulated(ours, error, grid[record.out_of].values)
+    limit = z_limit_for(record, simulated, is_cell.sum())
+    is_close = np.abs(z_from_exact(record, simulated, value)) <= limit
     is_bad = is_cell & (~is_close | (n_missing > 0) | (n_failed > max_failed * (n_ok + n_failed)))
     lines = []
     for cell in map(tuple, np.argwhere(is_bad)[:20]):

@@ -39,6 +39,12 @@ def z_limit(comparisons: int, reps: Any = None) -> Any:
     return np.sqrt(degrees * np.expm1(normal**2 / (degrees - 0.5)))
 
 
+def z_limit_for(measure: Measure, ours: Simulated, comparisons: int) -> Any:
+    """The largest z that agrees, for a run that is judged against a given value."""
+    # The error of a share is not estimated from the spread, so few replications do not widen its limit.
+    return z_limit(comparisons, None if measure.is_share else ours.reps)
+
+
 def z_score(measure: Measure, ours: Simulated, theirs: Simulated, unit: float = 0.0) -> Any:
     """Our value less theirs, over the error of that difference. Theirs was rounded to a multiple of ``unit``.
 

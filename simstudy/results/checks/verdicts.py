@@ -18,7 +18,7 @@ from simstudy.results.checks.agreement import (
     REPS_FOR_EXACT,
     Simulated,
     z_from_exact,
-    z_limit,
+    z_limit_for,
     z_score,
 )
 from simstudy.results.checks.tails import Tails, families_of
@@ -155,8 +155,7 @@ def compare(claim: Published, measure: Measure, ours: Simulated, comparisons: in
         z = float(z_from_exact(measure, ours, claim.value, claim.unit))
     else:
         z = float(z_score(measure, ours, Simulated(claim.value, claim.mcse, claim.reps), claim.unit))
-    # The error of a share is not estimated from the spread, so few replications do not widen its limit.
-    limit = float(z_limit(comparisons, None if measure.is_share else ours.reps))
+    limit = float(z_limit_for(measure, ours, comparisons))
     verdict = replace(verdict, z=z, limit=limit)
     if abs(z) > limit:
         return replace(verdict, verdict="differs", note=f"known: {claim.known}" if claim.known else "")
